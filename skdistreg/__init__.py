@@ -1,0 +1,1 @@
+"""scikit-learn regressors that predict whole conditional distributions."""

@@ -1,0 +1,70 @@
+"""Checks of user input that several modules share, and the package's size limits."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+# Requests past these sizes are refused before anything is allocated.
+MAX_DRAWS = 1_000_000  # per row
+MAX_OUTPUTS = 100_000
+MAX_COMPONENTS = 10_000
+MAX_MEMBERS = 1_000
+MAX_ELEMENTS = 2**31  # of one array: an answer, or a network's weights
+
+
+def check_count(value: Any, name: str, *, low: int = 1, high: int | None = None) -> int:
+    """Return ``value`` as an int in [low, high]."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
+        raise ValueError(f"{name} must be an integer of at least {low}, got {value!r}.")
+    if high is not None and int(value) > high:
+        raise ValueError(f"{name}={value} is above the limit of {high:,}.")
+    return int(value)
+
+
+def check_finite(values: ArrayLike, name: str) -> Floats:
+    """Return ``values`` as a float64 array without NaN or infinity."""
+    try:
+        if np.iscomplexobj(values):
+            raise ValueError("Complex data not supported")
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}.") from error
+    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def check_levels(levels: ArrayLike, name: str) -> Floats:
+    """Return a probability, or a 1-D list of them, as an array."""
+    try:
+        array = np.asarray(levels, dtype=np.float64)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if array.ndim > 1 or array.size == 0 or not np.all((array >= 0) & (array <= 1)):
+        raise ValueError(
+            f"{name} must be a number or a 1-D list of numbers in the range [0, 1], "
+            f"got {levels!r}."
+        )
+    return array
+
+
+def check_sample_weight(
+    sample_weight: ArrayLike | None, n_rows: int, name: str = "sample_weight"
+) -> Floats:
+    """Return one non-negative weight per row, ones by default."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weight = check_finite(np.asarray(sample_weight), name)
+    if weight.ndim == 0:
+        weight = np.full(n_rows, weight)
+    if weight.shape != (n_rows,):
+        raise ValueError(f"{name} must have shape ({n_rows},), got {weight.shape}.")
+    if np.any(weight < 0):
+        raise ValueError(f"{name} must not be negative.")
+    if not np.any(weight):
+        raise ValueError(f"{name} needs at least one weight that is not zero.")
+    return weight
