@@ -1,0 +1,12 @@
+"""Scoring rules on torch tensors: differentiable, with one value per row.
+
+Leading batch axes broadcast against each other. The losses check shapes but not
+values, so they never wait for a device, and a NaN in a row makes that row's loss NaN.
+First derivatives are computed in closed form; second derivatives are not available.
+"""
+
+from skdistreg.losses._crps import crps, crps_sorted
+from skdistreg.losses._energy import energy_score
+from skdistreg.losses._lcd import lcd_distance
+
+__all__ = ["crps", "crps_sorted", "energy_score", "lcd_distance"]

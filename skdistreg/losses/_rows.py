@@ -1,0 +1,146 @@
+"""Evaluation of a per-row loss in chunks, with gradients in closed form.
+
+A kernel returns the loss of a chunk of rows together with its gradients, while the
+chunk is in the cache. Only those gradients are kept for the backward pass, so memory
+follows the size of the inputs, whatever the kernel builds on the way.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+Needs = Sequence[bool]
+Scored = tuple[Tensor, Sequence[Tensor | None]]
+# Called with one flag per input, saying whether its gradient is needed, then the inputs.
+Kernel = Callable[..., Scored]
+
+_CPU_CHUNK = 2**16
+_ACCELERATOR_CHUNK = 2**25
+
+
+def chunk_size(device: torch.device) -> int:
+    """Return the number of elements that a temporary array should hold."""
+    return _CPU_CHUNK if device.type == "cpu" else _ACCELERATOR_CHUNK
+
+
+def align(**inputs: tuple[Tensor | None, str]) -> list[Tensor]:
+    """Check named tensors and give them one float type and one batch shape.
+
+    Each comes with a letter for each of its trailing axes, and axes of one letter must
+    agree. Inputs that are None are left out of the result.
+    """
+    given = {name: (t, axes) for name, (t, axes) in inputs.items() if t is not None}
+    sizes: dict[str, int] = {}
+    batches = []
+    for name, (tensor, axes) in given.items():
+        if not isinstance(tensor, Tensor) or tensor.is_complex():
+            raise ValueError(f"{name} must be a torch tensor of real numbers.")
+        n_batch = tensor.ndim - len(axes)
+        if n_batch < 0:
+            raise _shape_error(given)
+        for axis, size in zip(axes, tensor.shape[n_batch:], strict=True):
+            if size == 0 or sizes.setdefault(axis, size) != size:
+                raise _shape_error(given)
+        batches.append(tensor.shape[:n_batch])
+
+    batch = batches[0]
+    if any(other != batch for other in batches):
+        try:
+            batch = torch.broadcast_shapes(*batches)
+        except (RuntimeError, ValueError):
+            raise _shape_error(given) from None
+        # Shapes (n, m) and (n, 1) would otherwise score every row against every target.
+        if len(batch) > max(1, len(batches[0])) and len(batches[0]) > 0:
+            raise _shape_error(given)
+    dtypes = (tensor.dtype for tensor, _ in given.values())
+    dtype = reduce(torch.promote_types, dtypes, torch.float32)
+    return [
+        (t if own == batch else t.expand(batch + t.shape[len(own) :])).to(dtype)
+        for (t, _), own in zip(given.values(), batches, strict=True)
+    ]
+
+
+def _shape_error(given: dict[str, tuple[Tensor, str]]) -> ValueError:
+    expected = (f"{k} ({', '.join(['...', *axes])})" for k, (_, axes) in given.items())
+    got = (f"{k} {tuple(getattr(t, 'shape', ()))}" for k, (t, _) in given.items())
+    return ValueError(
+        f"Expected shapes {', '.join(expected)} with matching batch axes and no empty "
+        f"named axis, got {', '.join(got)}."
+    )
+
+
+def pair_count(n_draws: int, fair: bool) -> int:
+    """Return the number of ordered pairs that the spread term averages over."""
+    if fair and n_draws < 2:
+        raise ValueError("fair=True needs at least 2 draws per row, got 1.")
+    return n_draws * (n_draws - fair)
+
+
+def score_rows(
+    kernel: Kernel, inputs: Sequence[Tensor], batch: torch.Size, row_size: int
+) -> Tensor:
+    """Apply ``kernel``, which builds ``row_size`` elements a row, to aligned inputs."""
+    needs = [torch.is_grad_enabled() and tensor.requires_grad for tensor in inputs]
+    device = inputs[0].device
+    n_rows = max(1, chunk_size(device) // row_size)
+    if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(
+        device.type
+    ):
+        with torch.autocast(device.type, enabled=False):
+            return score_rows(kernel, inputs, batch, row_size)
+    return _RowLoss.apply(kernel, needs, batch, n_rows, *inputs)
+
+
+def _chunks(batch: torch.Size, n_rows: int) -> Iterator[tuple[int | slice, ...]]:
+    """Yield indices of about ``n_rows`` rows; unlike a reshape, they copy nothing."""
+    axis = next(i for i in range(len(batch)) if math.prod(batch[i + 1 :]) <= n_rows)
+    step = n_rows // math.prod(batch[axis + 1 :])
+    for outer in itertools.product(*map(range, batch[:axis])):
+        for start in range(0, batch[axis], step):
+            yield (*outer, slice(start, start + step))
+
+
+class _RowLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        kernel: Kernel,
+        needs: Needs,
+        batch: torch.Size,
+        n_rows: int,
+        *inputs: Tensor,
+    ) -> Tensor:
+        if batch.numel() <= n_rows:
+            loss, grads = kernel(needs, *inputs)
+        else:
+            loss = inputs[0].new_empty(batch)
+            grads = [
+                tensor.new_empty(tensor.shape) if need else None
+                for tensor, need in zip(inputs, needs, strict=True)
+            ]
+            for rows in _chunks(batch, n_rows):
+                loss[rows], parts = kernel(needs, *(t[rows] for t in inputs))
+                for grad, part in zip(grads, parts, strict=False):
+                    if grad is not None:
+                        grad[rows] = part
+        ctx.save_for_backward(
+            *(grad if need else None for grad, need in zip(grads, needs, strict=False))
+        )
+        return loss
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        grads = (
+            None
+            if grad is None
+            else grad * upstream[(..., *[None] * (grad.ndim - upstream.ndim))]
+            for grad in ctx.saved_tensors
+        )
+        return (None, None, None, None, *grads)
