@@ -65,8 +65,8 @@ def lcd_distance(
     Notes
     -----
     The factor :math:`\pi^{d/2}` is 7e24 at d = 100, so divide by it before training on
-    many dimensions. It overflows float32 beyond 150 dimensions and float64 beyond 1,200,
-    which are refused.
+    many dimensions. It overflows float32 beyond 150 dimensions and float64 beyond
+    1,200, which are refused.
 
     Examples
     --------

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 Needs = Sequence[bool]
 Scored = tuple[Tensor, Sequence[Tensor | None]]
-# Called with one flag per input, saying whether its gradient is needed, then the inputs.
+# Takes a flag per input, saying whether its gradient is needed, and then the inputs.
 Kernel = Callable[..., Scored]
 
 _CPU_CHUNK = 2**16
@@ -52,11 +53,11 @@ def align(**inputs: tuple[Tensor | None, str]) -> list[Tensor]:
     batch = batches[0]
     if any(other != batch for other in batches):
         try:
-            batch = torch.broadcast_shapes(*batches)
-        except (RuntimeError, ValueError):
+            batch = torch.Size(np.broadcast_shapes(*batches))
+        except ValueError:
             raise _shape_error(given) from None
         # Shapes (n, m) and (n, 1) would otherwise score every row against every target.
-        if len(batch) > max(1, len(batches[0])) and len(batches[0]) > 0:
+        if 0 < len(batches[0]) < len(batch):
             raise _shape_error(given)
     dtypes = (tensor.dtype for tensor, _ in given.values())
     dtype = reduce(torch.promote_types, dtypes, torch.float32)

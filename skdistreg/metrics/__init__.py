@@ -1,0 +1,34 @@
+"""Scores of any model's draws, quantiles or intervals, on NumPy arrays.
+
+Rows come first. ``weights`` belong to draws and are normalised in each row;
+``sample_weight`` belongs to rows. With ``y_true`` of shape (n, k), forecasts have a
+last axis of k too: :func:`energy_score` judges the outputs jointly, and the other
+scores average over them.
+"""
+
+from skdistreg.metrics._calibration import calibration_error, pit_values
+from skdistreg.metrics._draws import (
+    crps_score,
+    crps_skill_score,
+    energy_score,
+    threshold_weighted_crps_score,
+)
+from skdistreg.metrics._quantiles import (
+    coverage_score,
+    interval_score,
+    interval_width,
+    pinball_score,
+)
+
+__all__ = [
+    "calibration_error",
+    "coverage_score",
+    "crps_score",
+    "crps_skill_score",
+    "energy_score",
+    "interval_score",
+    "interval_width",
+    "pinball_score",
+    "pit_values",
+    "threshold_weighted_crps_score",
+]

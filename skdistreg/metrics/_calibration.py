@@ -1,0 +1,112 @@
+"""Calibration of draws, from the probability integral transform (PIT)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdistreg._checks import Floats, check_count, check_sample_weight
+from skdistreg.metrics._inputs import check_targets, map_rows
+
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+def pit_values(
+    y_true: ArrayLike,
+    samples: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    random_state: Seed = None,
+) -> Floats:
+    """Randomised position of each target in its forecast, between 0 and 1.
+
+    The target joins the draws as one more (of weight Σw²), and takes a uniformly random
+    position within the mass that it ties with. For equally weighted draws from the true
+    distribution the values are exactly uniform, however few the draws or many the ties.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,) or (n, k)
+        Observed targets.
+    samples : array-like of shape (n, m) or (n, m, k)
+        Draws from each row's forecast.
+    weights : array-like of shape (n, m) or (m,), default=None
+        Weights of the draws, normalised in each row.
+    random_state : int, Generator or RandomState, default=None
+        Source of the positions within ties.
+
+    Returns
+    -------
+    ndarray of shape (n,) or (n, k)
+        Too many values near 0 and 1 mean that the forecasts are too narrow.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import pit_values
+    >>> pit_values([29.5], [range(99)], random_state=0).round(1)
+    array([0.3])
+    """
+    rng = _generator(random_state)
+
+    def position(y: Floats, draws: Floats, probabilities: Floats | None) -> Floats:
+        if probabilities is None:
+            probabilities = np.full(draws.shape[-1], 1 / draws.shape[-1])
+        below = np.vecdot(draws < y[..., None], probabilities)
+        tied = np.vecdot(draws == y[..., None], probabilities)
+        own = np.vecdot(probabilities, probabilities)
+        return (below + rng.random(y.shape) * (tied + own)) / (1 + own)
+
+    values = map_rows(position, check_targets(y_true), samples, weights)
+    return values.reshape(np.shape(y_true))
+
+
+def calibration_error(
+    y_true: ArrayLike,
+    samples: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    random_state: Seed = 0,
+) -> float:
+    """Area between the calibration curve and the diagonal; lower is better.
+
+    The curve is the share of :func:`pit_values` below each level, so the area is the
+    mean gap between a quantile's level and how often targets fall below it. It is at
+    most 0.5, and about 0.31 / √n for calibrated forecasts.
+
+    Parameters
+    ----------
+    y_true, samples, weights
+        As in :func:`pit_values`. With several outputs, their errors are averaged.
+    sample_weight : array-like of shape (n,), default=None
+        Weights of the rows.
+    random_state : int, Generator or RandomState, default=0
+        Source of the positions within ties; fixed, so that the score is repeatable.
+
+    Returns
+    -------
+    float
+        The area.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import calibration_error
+    >>> round(calibration_error([500, 500], [range(99), range(99)]), 1)
+    0.5
+    """
+    y = check_targets(y_true)
+    weight = check_sample_weight(sample_weight, len(y))
+    pit = pit_values(y, samples, weights=weights, random_state=random_state)
+    order = pit.argsort(axis=0)
+    edges = np.pad(np.sort(pit, axis=0), [(1, 1), (0, 0)], constant_values=(0, 1))
+    curve = np.pad(weight[order].cumsum(axis=0) / weight.sum(), [(1, 0), (0, 0)])
+    # The curve is flat between edges, and t|t| / 2 is the integral of |t|.
+    start, stop = edges[:-1] - curve, edges[1:] - curve
+    return float((stop * abs(stop) - start * abs(start)).sum(axis=0).mean() / 2)
+
+
+def _generator(seed: Seed) -> np.random.Generator | np.random.RandomState:
+    if isinstance(seed, np.random.Generator | np.random.RandomState):
+        return seed
+    if seed is not None:
+        check_count(seed, "random_state", low=0)
+    # A child stream is independent of data that were simulated from the same seed.
+    return np.random.default_rng(seed).spawn(1)[0]

@@ -1,0 +1,264 @@
+"""Proper scores of draws: the CRPS and its relatives."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Real
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from skdistreg import losses
+from skdistreg._checks import Floats, check_sample_weight
+from skdistreg.losses._rows import pair_count
+from skdistreg.metrics._inputs import average, check_targets, map_rows
+
+_MIN_PAIR_MASS = 1e-9  # dividing by less would magnify rounding errors into the score
+
+
+def crps_score(
+    y_true: ArrayLike,
+    samples: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    fair: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Mean continuous ranked probability score of draws; lower is better.
+
+    The score is E|X - y| - E|X - X'| / 2 for independent draws X and X'. It has the
+    target's units, and is the absolute error if all draws are equal.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,) or (n, k)
+        Observed targets. Several outputs are scored one by one and averaged;
+        :func:`energy_score` scores them jointly.
+    samples : array-like of shape (n, m) or (n, m, k)
+        Draws from each row's forecast.
+    weights : array-like of shape (n, m) or (m,), default=None
+        Weights of the draws, normalised in each row.
+    fair : bool, default=True
+        Whether to divide the second term by 1 - Σw², so that few independent draws
+        score as well as many. Otherwise the draws themselves are the forecast.
+    sample_weight : array-like of shape (n,), default=None
+        Weights of the rows.
+
+    Returns
+    -------
+    float
+        The mean score.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import crps_score
+    >>> crps_score([3.0], [[0.0, 1.0, 2.0, 5.0]], fair=False)
+    1.0
+    """
+    score = partial(_crps, fair=fair)
+    return average(
+        map_rows(score, check_targets(y_true), samples, weights), sample_weight
+    )
+
+
+def energy_score(
+    y_true: ArrayLike,
+    samples: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    fair: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Mean energy score of joint draws; lower is better.
+
+    This is the CRPS with Euclidean distances, so outputs count by their scale.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n, k)
+        Observed targets.
+    samples : array-like of shape (n, m, k)
+        Joint draws from each row's forecast.
+    weights, fair, sample_weight
+        As in :func:`crps_score`.
+
+    Returns
+    -------
+    float
+        The mean score.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import energy_score
+    >>> round(energy_score([[0, 0]], [[[0, 0], [3, 4]]], fair=False), 6)
+    1.25
+    """
+    y = check_targets(y_true)
+    score = partial(_crps if y.shape[1] == 1 else _energy, fair=fair)
+    return average(map_rows(score, y, samples, weights), sample_weight)
+
+
+def threshold_weighted_crps_score(
+    y_true: ArrayLike,
+    samples: ArrayLike,
+    *,
+    lower: float = -np.inf,
+    upper: float = np.inf,
+    weights: ArrayLike | None = None,
+    fair: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Mean CRPS over a range of thresholds, such as one tail; lower is better.
+
+    The CRPS integrates the Brier score of the event y ≤ t over all t; this integrates
+    from ``lower`` to ``upper``. Unlike scoring only the rows with extreme targets, it
+    does not reward a forecast for exaggerating.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,) or (n, k)
+        Observed targets.
+    samples : array-like of shape (n, m) or (n, m, k)
+        Draws from each row's forecast.
+    lower, upper : float, default=-inf, inf
+        The range of thresholds that count.
+    weights, fair, sample_weight
+        As in :func:`crps_score`.
+
+    Returns
+    -------
+    float
+        The mean score.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import threshold_weighted_crps_score
+    >>> threshold_weighted_crps_score([3], [[0, 1, 2, 5]], lower=2, fair=False)
+    0.6875
+    """
+    if not (isinstance(lower, Real) and isinstance(upper, Real) and lower < upper):
+        raise ValueError(
+            f"lower and upper must be numbers with lower < upper, got {lower!r} and "
+            f"{upper!r}."
+        )
+
+    def score(y: Floats, draws: Floats, probabilities: Floats | None) -> Floats:
+        y, draws = y.clip(lower, upper), draws.clip(lower, upper)
+        return _crps(y, draws, probabilities, fair=fair)
+
+    return average(
+        map_rows(score, check_targets(y_true), samples, weights), sample_weight
+    )
+
+
+def crps_skill_score(
+    y_true: ArrayLike,
+    samples: ArrayLike,
+    *,
+    y_train: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    fair: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Share of the unconditional forecast's CRPS that is removed; higher is better.
+
+    As for R², 1 is perfect and 0 is no better than ignoring the features. If the
+    unconditional forecast is perfect, the skill is 1 for a perfect forecast and else 0.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,) or (n, k)
+        Observed targets. With several outputs, their skills are averaged.
+    samples : array-like of shape (n, m) or (n, m, k)
+        Draws from each row's forecast.
+    y_train : array-like of shape (n_train,) or (n_train, k), default=None
+        Targets whose empirical distribution is the unconditional forecast, scored with
+        no fair correction. By default ``y_true``, weighted by ``sample_weight``.
+    weights, fair, sample_weight
+        As in :func:`crps_score`.
+
+    Returns
+    -------
+    float
+        1 - CRPS / CRPS of the unconditional forecast.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import crps_skill_score
+    >>> crps_skill_score([0, 4], [[-1, 1], [3, 5]], fair=False)
+    0.5
+    """
+    y = check_targets(y_true)
+    row_weight = check_sample_weight(sample_weight, len(y))
+    if y_train is None:
+        pool, pool_weight = y[row_weight > 0], row_weight[row_weight > 0]
+    else:
+        pool = check_targets(y_train, "y_train")
+        pool_weight = np.ones(len(pool))
+        if pool.shape[1] != y.shape[1]:
+            raise ValueError(
+                f"y_train has {pool.shape[1]} outputs, but y_true has {y.shape[1]}."
+            )
+
+    scores = map_rows(partial(_crps, fair=fair), y, samples, weights)
+    skills = []
+    for score, target, values in zip(scores.T, y.T, pool.T, strict=True):
+        own = average(score, row_weight)
+        reference = average(_pool_crps(target, values, pool_weight), row_weight)
+        skills.append(1 - own / reference if reference > 0 else float(own == 0))
+    return float(np.mean(skills))
+
+
+def _crps(
+    y: Floats, draws: Floats, probabilities: Floats | None, *, fair: bool
+) -> Floats:
+    if probabilities is not None:
+        return _weighted_loss(losses.crps, y, draws, probabilities, fair)
+    m = draws.shape[-1]
+    draws -= y[..., None]
+    errors = draws.reshape(-1, m)
+    errors.sort()
+    spread = errors @ np.arange(1.0 - m, m, 2) / pair_count(m, fair)
+    return (np.abs(errors, out=errors).mean(axis=-1) - spread).reshape(y.shape)
+
+
+def _energy(
+    y: Floats, draws: Floats, probabilities: Floats | None, *, fair: bool
+) -> Floats:
+    draws = draws.swapaxes(1, 2)
+    if probabilities is not None:
+        return _weighted_loss(losses.energy_score, y, draws, probabilities[:, 0], fair)
+    tensors = torch.from_numpy(draws), torch.from_numpy(y)
+    return losses.energy_score(*tensors, fair=fair).numpy()
+
+
+def _weighted_loss(
+    loss: Callable[..., torch.Tensor],
+    y: Floats,
+    draws: Floats,
+    probabilities: Floats,
+    fair: bool,
+) -> Floats:
+    """Evaluate a plug-in loss, with its spread term divided by 1 - Σw² if fair."""
+    pair_mass = 1 - fair * np.square(probabilities).sum(axis=-1)
+    if pair_mass.min() < _MIN_PAIR_MASS:
+        raise ValueError(
+            "fair=True needs at least 2 draws per row, but weights put all of a row's "
+            "mass on one. Pass fair=False."
+        )
+    # The first term is linear in the weights and the spread term is quadratic.
+    scaled = probabilities * (probabilities.shape[-1] / pair_mass[..., None])
+    tensors = (torch.from_numpy(array) for array in (draws, y, scaled))
+    return loss(*tensors, fair=False).numpy() * pair_mass
+
+
+def _pool_crps(y: Floats, values: Floats, weight: Floats) -> Floats:
+    """Return the CRPS at each y of one weighted set of values, with no n x m array."""
+    order = values.argsort()
+    centre = values[order[len(order) // 2]]
+    y, values, weight = y - centre, values[order] - centre, weight[order] / weight.sum()
+    mass = np.concatenate([[0], weight.cumsum()])
+    moment = np.concatenate([[0], (weight * values).cumsum()])
+    below = values.searchsorted(y)
+    miss = y * (2 * mass[below] - 1) + moment[-1] - 2 * moment[below]
+    return miss - np.diff(values) @ (mass[1:-1] * (1 - mass[1:-1]))

@@ -1,0 +1,96 @@
+"""Checking, chunking and averaging, shared by all metrics."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from skdistreg._checks import Floats, check_finite, check_sample_weight
+
+# Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
+# array with one entry per row. It may overwrite the forecasts.
+RowScore = Callable[[Floats, Floats, Floats | None], Floats]
+
+_CHUNK = 2**16  # elements, to stay in the cache
+
+
+def check_targets(y: ArrayLike, name: str = "y_true") -> Floats:
+    """Return finite targets of shape (n, k)."""
+    array = check_finite(y, name)
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise ValueError(
+            f"{name} must have shape (n,) or (n, k) and not be empty, got {array.shape}."
+        )
+    return array.reshape(len(array), -1)
+
+
+def as_array(values: ArrayLike, name: str) -> NDArray:
+    """Return an array of any type, so that a large one is converted in chunks."""
+    try:
+        return np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
+
+
+def check_forecasts(
+    values: ArrayLike, name: str, shape: tuple[int, ...], width: int | None = None
+) -> NDArray:
+    """Return forecasts of shape (n, k, m) for targets of ``shape`` (n, k)."""
+    given = as_array(values, name)
+    array = given[..., None] if given.ndim == 2 else given
+    n, k = shape
+    if array.ndim != 3 or array.shape != (n, width or max(array.shape[1], 1), k):
+        expected = f"({n}, {width or 'n_draws'}{f', {k}' if k > 1 else ''})"
+        raise ValueError(
+            f"{name} must have shape {expected}, with one row per target, "
+            f"got {given.shape}."
+        )
+    return array.swapaxes(1, 2)
+
+
+def _probabilities(weights: NDArray) -> Floats:
+    weights = check_finite(weights, "weights")
+    if weights.min() < 0:
+        raise ValueError("weights must not be negative.")
+    largest = weights.max(axis=-1, keepdims=True)
+    if not largest.all():
+        raise ValueError("weights must not be all zero in any row.")
+    weights = weights / largest  # so that the sum cannot overflow
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def map_rows(
+    score: RowScore,
+    y: Floats,
+    forecasts: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    name: str = "samples",
+    width: int | None = None,
+) -> Floats:
+    """Apply ``score`` to checked chunks of rows, and join the results."""
+    array = check_forecasts(forecasts, name, y.shape, width)
+    n, k, m = array.shape
+    if weights is not None:
+        weights = as_array(weights, "weights")
+        if weights.shape not in ((n, m), (m,)):
+            raise ValueError(
+                f"weights must have shape ({n}, {m}) or ({m},), got {weights.shape}."
+            )
+        weights = np.broadcast_to(weights, (n, m))[:, None]
+
+    step = max(1, _CHUNK // (k * m))
+    parts = []
+    for start in range(0, n, step):
+        rows = slice(start, start + step)
+        chunk = check_finite(array[rows].copy(), name)
+        probabilities = None if weights is None else _probabilities(weights[rows])
+        parts.append(score(y[rows].copy(), chunk, probabilities))
+    return np.concatenate(parts)
+
+
+def average(scores: NDArray, sample_weight: ArrayLike | None) -> float:
+    """Return the mean over rows and further axes; rows of weight 0 have no effect."""
+    weight = check_sample_weight(sample_weight, len(scores))
+    kept = weight > 0
+    return float(np.average(scores[kept], axis=0, weights=weight[kept]).mean())
