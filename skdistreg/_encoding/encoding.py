@@ -1,0 +1,231 @@
+"""The fitted encoding of a table and its targets, and the rows that it gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy.sparse import csr_array
+
+from skdistreg._checks import Floats, check_sample_weight
+from skdistreg._encoding.dense import encode_dense, fit_dense
+from skdistreg._encoding.merging import Merged, merge_rows
+from skdistreg._encoding.parsing import declared_categories, infer_kind, parse
+from skdistreg._encoding.reading import (
+    Column,
+    Labels,
+    Table,
+    read_matching_table,
+    read_table,
+)
+from skdistreg._encoding.scaling import Spec
+from skdistreg._encoding.sparse import encode_sparse, fit_sparse, parse_sparse
+from skdistreg._encoding.targets import (
+    check_support,
+    declare_support,
+    fit_targets,
+    read_targets,
+    standardise_targets,
+)
+
+Parsed = list[Column] | csr_array
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The distinct rows of positive weight, in an order fixed by their values.
+
+    Attributes
+    ----------
+    features : float32 ndarray or CSR array of shape (n, d)
+        CSR if the encoding was fitted on a sparse matrix.
+    targets : float32 ndarray of shape (n, k)
+        Standardised.
+    y : float64 ndarray of shape (n, k)
+        In the original units.
+    weight : float64 ndarray of shape (n,)
+        The caller's weights, summed over identical rows.
+    index : ndarray of shape (n,)
+        Where each row first occurs, with a positive weight, in the caller's X.
+    """
+
+    features: Any
+    targets: NDArray[np.float32]
+    y: Floats
+    weight: Floats
+    index: NDArray[np.intp]
+
+
+class Encoding:
+    """How the tables and targets of one model become arrays.
+
+    Parameters
+    ----------
+    state : dict
+        Plain values and arrays, made by `fit_encoding`. Stored models hold it, so the
+        meaning of a state, constants of the transforms included, must never change.
+    """
+
+    def __init__(self, state: Spec) -> None:
+        self.state = state
+        self.n_features_in: int = state["n_features"]
+        self.layout: Spec = state["features"]["layout"]
+        targets = state["targets"]
+        self.n_outputs = len(targets["center"])
+        self.flat_target: bool = targets["flat"]
+        self.y_center: Floats = targets["center"]
+        self.y_scale: Floats = targets["scale"]
+        self.y_constant: NDArray[np.bool_] = targets["constant"]
+        self.lower: Floats = targets["lower"]
+        self.upper: Floats = targets["upper"]
+        self.integer: bool = targets["integer"]
+
+    @property
+    def feature_names_in(self) -> NDArray[np.object_] | None:
+        names = self.state["feature_names"]
+        return None if names is None else np.array(names, dtype=object)
+
+    @property
+    def is_categorical(self) -> NDArray[np.bool_]:
+        """One flag for each input column."""
+        return np.array(self._kinds()) == "category"
+
+    def features(self, X: Any, owner: str) -> Any:
+        """Encode every row on its own, as float64 (n, d); CSR after a sparse fit."""
+        table = self._read(X, owner, "X")
+        rows = np.arange(table.shape[0])
+        return self._encode(self._parse(table, rows), rows, np.float64)
+
+    def rows(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        owner: str,
+        names: tuple[str, str, str] = ("X_val", "y_val", "sample_weight_val"),
+    ) -> Rows:
+        """Encode further rows to train or validate on; errors use ``names``."""
+        table = self._read(X, owner, names[0])
+        y = read_targets(y, table.shape[0], owner, names[1])
+        kept, weight = _positive_weights(sample_weight, len(y), names[2])
+        y = check_support(y[kept], self.state["targets"], names[1])
+        parsed = self._parse(table, kept)
+        return self._rows(parsed, y, merge_rows(parsed, y, weight), kept)
+
+    def _kinds(self) -> list[str]:
+        if self.state["sparse"]:
+            return ["number"] * self.n_features_in
+        return [spec["kind"] for spec in self.state["features"]["columns"]]
+
+    def _read(self, X: Any, owner: str, name: str) -> Table:
+        names = self.state["feature_names"]
+        return read_matching_table(X, owner, name, self.n_features_in, names)
+
+    def _parse(self, table: Table, kept: NDArray[np.intp]) -> Parsed:
+        if self.state["sparse"] and table.is_sparse:
+            return parse_sparse(table.data[kept], table)
+        columns = _parse_columns(table, _columns(table, kept), self._kinds())
+        if self.state["sparse"]:
+            return parse_sparse(np.array(columns, dtype=np.float64).T, table)
+        return columns
+
+    def _encode(self, parsed: Parsed, index: NDArray[np.intp], dtype: DTypeLike) -> Any:
+        encode = encode_sparse if self.state["sparse"] else encode_dense
+        return encode(parsed, self.state["features"], index, dtype)
+
+    def _rows(
+        self, parsed: Parsed, y: Floats, merged: Merged, kept: NDArray[np.intp]
+    ) -> Rows:
+        y = y[merged.index]
+        return Rows(
+            features=self._encode(parsed, merged.index, np.float32),
+            targets=standardise_targets(y, self.state["targets"]),
+            y=y,
+            weight=merged.weight,
+            index=kept[merged.index],
+        )
+
+
+def fit_encoding(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    categorical_features: Any,
+    target_bounds: Any,
+    integer_target: bool,
+    condition: bool,
+    owner: str,
+) -> tuple[Encoding, Rows]:
+    """Learn the encoding of a training set, and encode it.
+
+    Rows of weight zero are dropped and identical rows merged before any statistic is
+    taken, so integer weights and repeated rows, in any order, give the same result.
+
+    Parameters
+    ----------
+    X, y, sample_weight, categorical_features, target_bounds, integer_target
+        As the estimator got them.
+    condition : bool
+        Whether to scale dense columns robustly, drop constant ones and add whitened
+        copies. Otherwise each numeric column is standardised by its mean and sd.
+    owner : str
+        The estimator's class name, for messages.
+    """
+    table = read_table(X, owner)
+    y = read_targets(y, table.shape[0], owner, "y")
+    if len(y) < 2:
+        raise ValueError(f"Found 1 sample, while {owner} needs at least 2.")
+    support = declare_support(y, target_bounds, integer_target)
+    declared = declared_categories(categorical_features, table)
+    kept, weight = _positive_weights(sample_weight, len(y), "sample_weight")
+    y = check_support(y[kept], support, "y")
+
+    if table.is_sparse:
+        if declared is not None and declared.any():
+            raise ValueError("categorical_features needs a dense X, got a sparse one.")
+        parsed = parse_sparse(table.data[kept], table)
+        merged = merge_rows(parsed, y, weight)
+        features = fit_sparse(parsed, merged)
+    else:
+        columns = _columns(table, kept)
+        kinds = [
+            infer_kind(
+                column, None if declared is None else declared[j], table.title(j)
+            )
+            for j, column in enumerate(columns)
+        ]
+        parsed = _parse_columns(table, columns, kinds)
+        merged = merge_rows(parsed, y, weight)
+        features = fit_dense(parsed, kinds, merged, bool(condition))
+
+    encoding = Encoding(
+        {
+            "n_features": int(table.shape[1]),
+            "feature_names": table.feature_names,
+            "sparse": table.is_sparse,
+            "features": features,
+            "targets": support | fit_targets(y[merged.index], merged.shares()),
+        }
+    )
+    return encoding, encoding._rows(parsed, y, merged, kept)
+
+
+def _positive_weights(
+    sample_weight: Any, n_rows: int, name: str
+) -> tuple[NDArray[np.intp], Floats]:
+    weight = check_sample_weight(sample_weight, n_rows, name)
+    kept = np.flatnonzero(weight)
+    return kept, weight[kept]
+
+
+def _columns(table: Table, kept: NDArray[np.intp]) -> list[Column]:
+    """Return the kept rows of each column, copying numbers only if rows are lost."""
+    lost = len(kept) < table.shape[0]
+    return [c[kept] if lost or isinstance(c, Labels) else c for c in table.columns()]
+
+
+def _parse_columns(
+    table: Table, columns: list[Column], kinds: list[str]
+) -> list[Column]:
+    return [parse(c, kinds[j], table.title(j)) for j, c in enumerate(columns)]

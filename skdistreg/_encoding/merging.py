@@ -1,0 +1,88 @@
+"""Merge identical rows and put them in an order that depends on their values alone.
+
+Whatever is computed afterwards is then the same, bit for bit, for shuffled rows and
+for integer weights in place of repeated rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from skdistreg._checks import Floats
+from skdistreg._encoding.reading import Column, Labels
+
+Hashes = NDArray[np.uint64]
+
+_CHUNK = 8192  # rows hashed at a time, to stay in the cache
+
+
+class Merged(NamedTuple):
+    """The distinct rows in canonical order; each field has shape (n,)."""
+
+    index: NDArray[np.intp]  # of the first occurrence
+    weight: Floats
+    count: Floats  # how often the row was seen; whole weights are counts
+
+    def shares(self) -> Floats:
+        """Return weights of at most 1, whose sums neither overflow nor vanish."""
+        return np.maximum(self.weight / self.weight.max(), 1e-100)
+
+
+def merge_rows(X: list[Column] | sparse.csr_array, y: Floats, weight: Floats) -> Merged:
+    """Sort rows by a 64-bit hash of X, then by y's value, and merge equal ones."""
+    hashes = _hash_columns(X, len(y)) if isinstance(X, list) else _hash_sparse(X)
+    order = np.argsort(hashes)
+    hashes = hashes[order]
+    repeats = np.r_[False, hashes[1:] == hashes[:-1]]
+    if repeats.any():
+        tied = repeats | np.roll(repeats, -1)
+        rows = order[tied]
+        # Sorting by weight last fixes the order in which weights are added up.
+        order[tied] = rows[np.lexsort((weight[rows], *y[rows].T[::-1], hashes[tied]))]
+        later = np.flatnonzero(repeats)
+        repeats[later] = np.all(y[order[later]] == y[order[later - 1]], axis=1)
+    starts = np.flatnonzero(~repeats)
+    total = np.add.reduceat(weight[order], starts)
+    whole = np.array_equal(weight, np.round(weight))
+    count = total if whole else np.diff(starts, append=len(y)).astype(np.float64)
+    return Merged(np.minimum.reduceat(order, starts), total, count)
+
+
+def _hash_columns(columns: list[Column], n_rows: int) -> Hashes:
+    hashes = np.zeros(n_rows, dtype=np.uint64)
+    salts = _salts(len(columns))
+    arrays = [c.codes if isinstance(c, Labels) else c for c in columns]
+    for start in range(0, n_rows, _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        for values, salt in zip(arrays, salts, strict=True):
+            hashes[rows] += _mix(_bits(values[rows]) ^ salt)
+    return hashes
+
+
+def _hash_sparse(X: sparse.csr_array) -> Hashes:
+    sums = np.zeros(X.nnz + 1, dtype=np.uint64)
+    np.cumsum(_mix(_bits(X.data) ^ _salts(X.shape[1])[X.indices]), out=sums[1:])
+    return np.diff(sums[X.indptr])
+
+
+def _bits(values: NDArray[Any]) -> Hashes:
+    """Return the bits of float64 values, with one spelling of zero and of NaN."""
+    floats = np.add(values, 0.0, dtype=np.float64)
+    floats[np.isnan(floats)] = np.inf  # which no accepted column holds
+    return floats.view(np.uint64)
+
+
+def _salts(n_columns: int) -> Hashes:
+    return _mix(np.arange(1, n_columns + 1, dtype=np.uint64))
+
+
+def _mix(bits: Hashes) -> Hashes:
+    """Scramble in place, with the finaliser of SplitMix64."""
+    bits ^= bits >> 30
+    bits *= 0xBF58476D1CE4E5B9
+    bits ^= bits >> 27
+    bits *= 0x94D049BB133111EB
+    bits ^= bits >> 31
+    return bits

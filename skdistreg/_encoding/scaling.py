@@ -1,0 +1,127 @@
+"""Weighted location and scale of one numeric column, and the clips that follow."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skdistreg._checks import Floats
+
+Spec = dict[str, Any]
+
+LINEAR = 3.0  # the soft clip changes nothing up to here
+TAIL = 5.0  # and squeezes all that lies beyond into this much more
+FAR = 1e4  # the hard clip
+_HUGE = 1e300  # differences of values up to this size do not overflow
+_SAMPLE = 30_000  # rows that robust statistics need
+
+
+def quantile(values: Floats, weight: Floats, levels: ArrayLike) -> Any:
+    """Return weighted quantiles, each of them one of the values."""
+    order = np.argsort(values)
+    cumulative = np.cumsum(weight[order])
+    # The slack keeps rounding from deciding a level that falls between two values.
+    wanted = np.multiply(levels, cumulative[-1] * (1 - 1e-12))
+    return values[order[np.searchsorted(cumulative, wanted)]]
+
+
+def soft_clip(z: Floats) -> Floats:
+    """Clip in place: linear up to `LINEAR`, then smoothly logarithmic, and bounded."""
+    beyond = np.abs(z) > LINEAR
+    tail = z[beyond]
+    excess = TAIL * np.tanh(np.log1p(np.abs(tail) - LINEAR) / TAIL)
+    z[beyond] = np.copysign(LINEAR + excess, tail)
+    return z
+
+
+def standardise(values: Floats, scaling: Spec) -> Floats:
+    """Apply a fitted scaling and the hard clip. NaN stays NaN."""
+    with np.errstate(over="ignore"):
+        z = (_warp(values, scaling["warp"]) - scaling["center"]) / scaling["scale"]
+    return z.clip(-FAR, FAR, out=z)
+
+
+def fit_moments(values: Floats, weight: Floats) -> Spec:
+    """Scale a column that is not constant by its mean and standard deviation."""
+    values = values.clip(-_HUGE, _HUGE)
+    center = np.average(values, weights=weight)
+    deviation = np.abs(values - center)
+    return _scaling(center, _capped_rms(deviation, weight, deviation.max()))
+
+
+def fit_two_values(values: Floats, weight: Floats) -> Spec:
+    """Centre a two-valued column and put its values 2 apart, however rare one is."""
+    values = values.clip(-_HUGE, _HUGE)
+    return _scaling(np.average(values, weights=weight), np.ptp(values) / 2)
+
+
+def fit_robust(values: Floats, weight: Floats) -> Spec:
+    """Scale a column that is not constant so that no small share of rows decides."""
+    values, weight = _thin(values.clip(-_HUGE, _HUGE), weight)
+    warp = _fit_warp(values, weight)
+    values = _warp(values, warp)
+    center = quantile(values, weight, 0.5)
+    # Rows at the median are left out, or a column of mostly zeros would have no scale.
+    moved = values != center
+    if not moved.any():
+        return _scaling(center, 1.0, warp)
+    deviation, weight = np.abs(values[moved] - center), weight[moved]
+    typical = min(quantile(deviation, weight, 0.75), runner_up(deviation))
+    return _scaling(center, _capped_rms(deviation, weight, 3 * typical), warp)
+
+
+def runner_up(values: Floats) -> float:
+    """Return the second largest value, which one wild value cannot move."""
+    rank = max(len(values) - 2, 0)
+    return np.partition(values, rank)[rank]
+
+
+def _scaling(center: float, scale: float, warp: list[float] | None = None) -> Spec:
+    scale = float(scale) if scale > 0 else 1.0  # zero only by underflow
+    return {"center": float(center), "scale": scale, "warp": warp}
+
+
+def _capped_rms(deviation: Floats, weight: Floats, cap: float) -> float:
+    if cap == 0:
+        return 0.0
+    ratio = np.minimum(deviation, cap) / cap
+    return cap * np.sqrt(np.average(ratio**2, weights=weight))
+
+
+def _thin(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """Take evenly spaced rows, unless they would miss a rare kind of value."""
+    step = len(values) // _SAMPLE
+    if step < 2:
+        return values, weight
+    sample = values[::step]
+    if np.count_nonzero(sample != np.median(sample)) < 1000:
+        return values, weight
+    return sample, weight[::step]
+
+
+def _fit_warp(values: Floats, weight: Floats) -> list[float] | None:
+    """Return the origin and unit of a logarithmic scale for a very skewed column.
+
+    On a linear scale the short end of such a column shrinks to a point. The test is
+    passed by tails longer than the exponential distribution's, on either side.
+    """
+    for side in (1.0, -1.0):
+        signed = side * values
+        origin = quantile(signed, weight, 0.05)
+        beyond = signed > origin
+        if np.count_nonzero(beyond) < 30:
+            continue
+        unit, middle, upper, end = quantile(
+            signed[beyond] - origin, weight[beyond], [0.25, 0.5, 0.75, 0.95]
+        )
+        if upper > 1.8 * middle and end > 5 * middle:
+            return [float(side * origin), float(unit)]
+    return None
+
+
+def _warp(values: Floats, warp: list[float] | None) -> Floats:
+    if warp is None:
+        return values
+    origin, unit = warp
+    with np.errstate(over="ignore"):
+        return np.arcsinh(((values - origin) / unit).clip(-_HUGE, _HUGE))

@@ -1,0 +1,138 @@
+"""Check the targets and their declared support, and standardise them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from skdistreg._checks import MAX_OUTPUTS, Floats, check_finite
+from skdistreg._encoding.scaling import Spec, quantile, runner_up
+
+_FAR = 1e15  # standardised targets stop here, so that float32 can square them
+
+
+def read_targets(y: Any, n_rows: int, owner: str, name: str) -> NDArray[np.floating]:
+    """Return finite targets, (n,) or (n, k); float32 stays so, for `check_support`."""
+    if y is None:
+        raise ValueError(
+            f"{owner} requires {name} to be passed, but the target {name} is None."
+        )
+    if sparse.issparse(y):
+        raise ValueError(f"{name} must be dense, got a sparse matrix.")
+    if np.ma.is_masked(y):
+        raise ValueError(f"{name} contains masked values.")
+    try:
+        array = np.asarray(y)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from error
+    if array.ndim not in (1, 2) or len(array) != n_rows or array.size == 0:
+        raise ValueError(
+            f"{name} must have shape ({n_rows},) or ({n_rows}, n_outputs), a row for "
+            f"each sample, got {array.shape}."
+        )
+    if array.ndim == 2 and array.shape[1] > MAX_OUTPUTS:
+        raise ValueError(
+            f"{name} has {array.shape[1]:,} outputs, above the limit of "
+            f"{MAX_OUTPUTS:,}."
+        )
+    if array.dtype.kind not in "biufcO" or (
+        array.dtype == object and any(isinstance(v, str | bytes) for v in array.flat)
+    ):
+        raise ValueError(
+            f"{name} must hold real numbers, not text, dates or durations."
+        )
+    checked = check_finite(array, name)
+    return array if array.dtype == np.float32 else checked
+
+
+def declare_support(y: NDArray[Any], target_bounds: Any, integer: Any) -> Spec:
+    """Check the estimator's parameters against the shape of y."""
+    if not isinstance(integer, bool | np.bool_):
+        raise ValueError(f"integer_target must be True or False, got {integer!r}.")
+    n_outputs = y.size // len(y)
+    try:
+        low, high = (None, None) if target_bounds is None else target_bounds
+        lower, upper = _bound(low, -np.inf, n_outputs), _bound(high, np.inf, n_outputs)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "target_bounds must be None or (lower, upper), each None, a number or one "
+            f"for each of the {n_outputs} output(s), got {target_bounds!r}."
+        ) from error
+    if not np.all(lower < upper):
+        raise ValueError(f"target_bounds needs lower < upper, got {target_bounds!r}.")
+    if integer:
+        lower, upper = np.ceil(lower) + 0.0, np.floor(upper)
+    return {
+        "flat": y.ndim == 1,
+        "lower": lower,
+        "upper": upper,
+        "integer": bool(integer),
+    }
+
+
+def check_support(y: NDArray[np.floating], support: Spec, name: str) -> Floats:
+    """Return the targets as float64 (n, k), if they are what was declared."""
+    y, lower, upper = y.reshape(len(y), -1), support["lower"], support["upper"]
+    if y.shape[1] != len(lower):
+        raise ValueError(
+            f"{name} has {y.shape[1]} output(s), but fit saw {len(lower)}."
+        )
+    # In y's own precision: float32(0.1) is above 0.1, yet is meant to be on the bound.
+    with np.errstate(over="ignore"):
+        outside = (y < lower.astype(y.dtype)) | (y > upper.astype(y.dtype))
+    if outside.any():
+        i, j = np.argwhere(outside)[0]
+        raise ValueError(
+            f"{name} holds {y[i, j]}, outside target_bounds ({lower[j]}, {upper[j]})."
+        )
+    if support["integer"] and (fractional := y != np.round(y)).any():
+        raise ValueError(
+            f"{name} holds {y[fractional][0]}, but integer_target=True needs whole "
+            "numbers."
+        )
+    return y.clip(lower, upper) + 0.0  # adding 0 turns -0 into 0
+
+
+def fit_targets(y: Floats, weight: Floats) -> Spec:
+    """Return the centre and scale of each output, and which outputs are constant."""
+    center = np.array([quantile(column, weight, 0.5) for column in y.T])
+    spread = np.array([_spread(d, weight) for d in np.abs(y - center).T])
+    if not np.isfinite(spread).all():
+        raise ValueError("y spans a range too wide for float64.")
+    constant = spread == 0
+    scale = np.where(constant, 1.0, spread)
+    return {"center": center, "scale": scale, "constant": constant}
+
+
+def standardise_targets(y: Floats, state: Spec) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        z = (y - state["center"]) / state["scale"]
+    return z.clip(-_FAR, _FAR).astype(np.float32, order="C")
+
+
+def _bound(value: Any, absent: float, n_outputs: int) -> Floats:
+    values = np.asarray(value, dtype=object)
+    if values.ndim > 1:
+        raise ValueError("A bound has too many axes.")
+    bounds = np.array([absent if v is None else v for v in values.flat], dtype=float)
+    return np.broadcast_to(bounds.reshape(values.shape), n_outputs).copy()
+
+
+def _spread(deviation: Floats, weight: Floats) -> float:
+    """Return a scale from the mean absolute deviation; the sd for Gaussian data.
+
+    Like the sd, it falls only with the square root of the share of rows that are off
+    the median. Unlike the sd, it caps deviations far beyond nearly all the others.
+    """
+    moved = deviation > 0
+    if not moved.any():
+        return 0.0
+    share = weight[moved].sum() / weight.sum()
+    deviation, weight = deviation[moved], weight[moved]
+    large = quantile(deviation, weight, 0.99)
+    if len(deviation) >= 10:
+        large = min(large, runner_up(deviation))
+    with np.errstate(over="ignore"):
+        mean = np.average(np.minimum(deviation / large, 10.0), weights=weight)
+    return large * mean * np.sqrt(share * np.pi / 2)
