@@ -1,0 +1,118 @@
+"""Score methods on the UCI benchmark, on ordinary tables and on stress cases.
+
+    python benchmarks/uci.py --methods weighted ngboost --datasets uci --splits 0-4
+
+Each fit uses one thread, and times are CPU seconds. A result is appended to
+RESULTS/<method>.csv as its split ends and is never computed again: delete its line
+to redo it. The tables and the published figures are read from the folder that
+SKDISTREG_DATA names, as tables/*.csv and published_scores.csv.
+
+For a cluster, start Dask workers with --nthreads 1 and this checkout on their
+PYTHONPATH, and pass --scheduler.
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from joblib import parallel_config
+
+if not __package__:  # run as a script
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from benchmarks import report, runner
+from benchmarks.methods import METHODS
+from benchmarks.peers import PEERS
+from benchmarks.problems import DATASETS, GROUPS
+
+REGISTRY: dict[str, runner.Method] = {**METHODS, **PEERS}
+
+
+def parse_splits(text: str) -> list[int]:
+    """Return the splits that text such as "0-4,7" names."""
+    splits: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", part)
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise argparse.ArgumentTypeError(f"expected such as 0-4,7; got {text!r}")
+        splits.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(splits)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    for option, names, default in [
+        ("--methods", list(REGISTRY), "weighted"),
+        ("--datasets", [*GROUPS, *DATASETS], "uci"),
+    ]:
+        text = f"of {', '.join(names)} (default: {default})"
+        add(
+            option,
+            nargs="+",
+            choices=names,
+            default=[default],
+            metavar="NAME",
+            help=text,
+        )
+    add(
+        "--splits", type=parse_splits, default="0-19", help="such as 0-4 (default: all)"
+    )
+    add("--n-jobs", type=int, help="fits at once (default: 1, or the whole cluster)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add("--results", type=Path, default=Path(__file__).parent / "results")
+    add("--published", default="WCRPS_e", help="the published method to compare with")
+    add("--rst", type=Path, metavar="FILE", help="also write the table to this file")
+    add("--report-only", action="store_true", help="fit nothing")
+    return parser
+
+
+def _run(args: argparse.Namespace, datasets: list[str]) -> int:
+    with ExitStack() as stack:
+        if args.scheduler:
+            from dask.distributed import Client
+
+            stack.enter_context(Client(args.scheduler))
+            stack.enter_context(parallel_config(backend="dask"))
+        methods = {name: REGISTRY[name] for name in args.methods}
+        n_jobs = args.n_jobs or (-1 if args.scheduler else 1)
+        return runner.run(methods, datasets, args.splits, args.results, n_jobs)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    args = make_parser().parse_args(argv)
+    names = (name for item in args.datasets for name in GROUPS.get(item, [item]))
+    datasets = list(dict.fromkeys(names))
+    published = report.load_published(args.published)
+    n_failed = 0 if args.report_only else _run(args, datasets)
+
+    parts = {
+        path.stem
+        for method in args.methods
+        for path in args.results.glob(f"{method}_*.csv")
+        if path.stem not in REGISTRY
+    }
+    results = report.load_results(args.results, sorted({*args.methods, *parts}))
+    results = results[
+        results["dataset"].isin(datasets) & results["split"].isin(args.splits)
+    ]
+    table = report.summarise(results, published)
+    print("No results." if table.empty else table.to_string(index=False))
+    if not (ratios := report.crps_ratios(results, published)).empty:
+        print(f"\nGeometric means against the published {args.published}:")
+        print(ratios.reset_index().round(3).to_string(index=False))
+    if args.rst:
+        args.rst.write_text(report.to_rst(table), encoding="utf-8")
+    if n_failed:
+        print(f"{n_failed} fits failed; see above.", file=sys.stderr)
+    return int(n_failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
