@@ -1,0 +1,190 @@
+"""The benchmark harness, with trivial methods and made-up data."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.integrate import trapezoid
+from sklearn.base import BaseEstimator
+
+import skdistreg
+from benchmarks import methods, problems, report, runner, store, uci
+from benchmarks.forecasts import Atoms, Gaussian
+from benchmarks.peers import LEVELS, Peer
+
+
+def fit_marginal(library, X, y, seed):
+    assert np.isfinite(X).all()
+    return lambda X: Gaussian(np.full(len(X), y.mean()), np.full(len(X), y.std()))
+
+
+marginal = partial(Peer, "math", fit_marginal)
+
+
+def always(forecast):
+    return SimpleNamespace(predict_dist=lambda X: forecast)
+
+
+def crps_by_definition(cdf, y):
+    below, above = np.linspace(-40, y, 20_001), np.linspace(y, 40, 20_001)
+    return trapezoid(cdf(below) ** 2, below) + trapezoid((1 - cdf(above)) ** 2, above)
+
+
+@pytest.fixture(autouse=True)
+def data_folder(monkeypatch, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    monkeypatch.setenv("SKDISTREG_DATA", str(folder))
+    return folder
+
+
+def test_atoms_crps_is_the_pairwise_definition():
+    rng = np.random.default_rng(0)
+    values, y = rng.integers(5, size=(20, 9)), rng.integers(5, size=20)
+    weights = rng.dirichlet(np.ones(9), size=20)
+    gaps = np.abs(values[:, :, None] - values[:, None])
+    expected = (weights * np.abs(values - y[:, None])).sum(axis=1)
+    expected -= np.einsum("ni,nij,nj->n", weights, gaps, weights) / 2
+    assert_allclose(Atoms(values, 3 * weights).crps(y), expected)
+
+
+@pytest.mark.parametrize("y", [-3.0, 0.0, 1.0, 6.0])
+def test_gaussian_crps_with_and_without_a_bound(y):
+    forecast, truth = Gaussian(np.array([1.0]), np.array([2.0])), stats.norm(1, 2)
+    observed = np.array([y])
+    expected = crps_by_definition(truth.cdf, y)
+    assert_allclose(forecast.crps(observed), expected, rtol=1e-5)
+    expected = crps_by_definition(lambda t: truth.cdf(t) * (t >= 0), y)
+    assert_allclose(forecast.clip(0, None).crps(observed), expected, rtol=3e-3)
+
+
+@pytest.mark.parametrize("truth", [stats.norm(1, 2), stats.gamma(2), stats.t(5)])
+def test_few_quantiles_score_as_their_whole_distribution(truth):
+    y = truth.ppf((np.arange(100) + 0.5) / 100)
+    crossed = np.random.default_rng(0).permutation(truth.ppf(LEVELS))
+    forecast = Atoms.from_quantiles(np.tile(crossed, (100, 1)), LEVELS)
+    expected = np.mean([crps_by_definition(truth.cdf, value) for value in y])
+    assert forecast.crps(y).mean() == pytest.approx(expected, rel=1e-3)
+
+
+def test_true_gaussian_gets_its_known_scores():
+    y = stats.norm(3, 2).ppf((np.arange(2000) + 0.5) / 2000)
+    forecast = Gaussian(np.full(2000, 3.0), np.full(2000, 2.0))
+    scores = runner.score(always(forecast), None, y)
+    expected = [2 / np.sqrt(np.pi), stats.norm(3, 2).entropy(), 2, 0.5, 0.9]
+    assert_allclose([scores[name] for name in store.SCORES], expected, rtol=1e-3)
+
+
+def test_true_discrete_forecast_has_nominal_coverage_and_no_nll():
+    outcomes = np.array([0.0, 0, 0, 1])
+    forecast = Atoms(np.tile(outcomes, (8000, 1)))
+    scores = runner.score(always(forecast), None, np.tile(outcomes, 2000))
+    assert scores["coverage_50"] == pytest.approx(0.5, abs=0.02)
+    assert scores["coverage_90"] == pytest.approx(0.9, abs=0.02)
+    assert "nll" not in scores
+
+
+def test_nan_forecast_is_not_recorded_as_a_blank():
+    with pytest.raises(ValueError, match="NaN for crps"):
+        runner.score(always(Atoms(np.full((3, 2), np.nan))), None, np.zeros(3))
+
+
+def test_run_resumes_and_retries_failures(tmp_path, capsys):
+    calls = []
+
+    def flaky(problem):
+        calls.append(problem.split)
+        if calls == [0, 1]:
+            raise RuntimeError("out of luck")
+        return marginal(problem)
+
+    assert runner.run({"flaky": flaky}, ["few_rows"], [0, 1, 2], tmp_path) == 1
+    assert "out of luck" in capsys.readouterr().err
+    assert runner.run({"flaky": flaky}, ["few_rows"], [0, 1, 2, 3, 99], tmp_path) == 0
+    assert calls == [0, 1, 2, 1, 3]
+    results = report.load_results(tmp_path, ["flaky"])
+    assert list(results["split"]) == [0, 2, 1, 3]
+    problem, _, y = problems.load_split("few_rows", 0)
+    rmse = np.sqrt(np.mean((y - problem.y.mean()) ** 2))
+    assert results["rmse"][0] == pytest.approx(rmse, rel=1e-5)
+
+
+def test_simultaneous_writers_record_each_split_once(tmp_path):
+    rows = [{"method": "m", "dataset": "d", "split": i // 4} for i in range(120)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(partial(store.append, tmp_path), rows))
+    assert sorted(report.load_results(tmp_path, ["m"])["split"]) == list(range(30))
+
+
+def test_command_reports_a_pool_and_its_parts(monkeypatch, tmp_path, capsys):
+    def pool(problem):
+        model = marginal(problem)
+        model.named_estimators_ = {"part": marginal(problem).fit()}
+        return model
+
+    monkeypatch.setitem(uci.REGISTRY, "pool", pool)
+    command = ["--methods", "pool", "--datasets", "few_rows", "--splits", "0-1,5"]
+    table = tmp_path / "table.rst"
+    assert uci.main([*command, "--results", str(tmp_path), "--rst", str(table)]) == 0
+    assert "pool_part" in capsys.readouterr().out
+    assert "few_rows, pool, 3, " in table.read_text(encoding="utf-8")
+    assert [row["fit_seconds"] for row in store.read(tmp_path, "pool_part")] == [""] * 3
+
+
+@pytest.mark.parametrize("splits", ["4-0", "-1", "all", ""])
+def test_bad_splits_are_refused(splits, capsys):
+    with pytest.raises(SystemExit):
+        uci.main([f"--splits={splits}", "--report-only"])
+    assert "such as 0-4" in capsys.readouterr().err
+
+
+def test_published_figures_are_paired_by_split(data_folder, tmp_path):
+    (data_folder / "published_scores.csv").write_text(
+        "method,dataset,split,crps,rmse,nll\n"
+        "A,d,0,2,1,1\nA,d,1,100,1,1\nA,d,2,6,1,1\nB,d,0,9,9,9\n"
+    )
+    for split, crps in [(0, 1.0), (2, 3.0)]:
+        row = {"method": "m", "dataset": "d", "split": split, "crps": crps}
+        store.append(tmp_path, row)
+    scores = report.load_results(tmp_path, ["m"]), report.load_published("A")
+    row = report.summarise(*scores).iloc[0]
+    assert (row["CRPS"], row["NLL"]) == ("2.00 ± 1.0", "")
+    assert row["published CRPS"] == "4.00 ± 2.0"
+    assert report.crps_ratios(*scores).loc["m", "CRPS ratio"] == pytest.approx(0.5)
+
+
+def test_seattle_is_tested_on_its_last_days_within_its_bound(data_folder):
+    (data_folder / "tables").mkdir()
+    days = {"date": pd.date_range("2020", periods=40), "weather": "rain"}
+    frame = pd.DataFrame(days).assign(precipitation=range(40), wind=[1, np.nan] * 20)
+    frame.to_csv(data_folder / "tables" / "seattle-weather.csv", index=False)
+    problem, X, y = problems.load_split("seattle", 0)
+    assert_array_equal(problem.y, range(30))
+    assert_array_equal(y, range(30, 40))
+    assert list(X) == ["date", "wind"]
+    assert marginal(problem).fit().predict_dist(X).values.min() == 0
+
+
+def test_configuration_reaches_the_estimator(monkeypatch):
+    class Spy(BaseEstimator):
+        def __init__(self, size=0, device="auto", random_state=0, integer_target=False):
+            self.size, self.device = size, device
+            self.random_state, self.integer_target = random_state, integer_target
+
+        def fit(self, X, y, X_val, y_val):
+            return self.get_params(), list(y), list(y_val)
+
+    monkeypatch.setattr(skdistreg, "Spy", Spy, raising=False)
+    entry = {
+        "class": "Spy",
+        "params": lambda problem: {"size": len(problem.y)},
+        "validate_on_tail": True,
+    }
+    X, y = pd.DataFrame({"x": range(5)}), np.arange(5)
+    problem = problems.Problem("d", 7, X, y, {"integer_target": True})
+    params = {"size": 5, "device": "cpu", "random_state": 7, "integer_target": True}
+    assert methods.Configured(entry, problem).fit() == (params, [0, 1, 2, 3], [4])
