@@ -1,0 +1,130 @@
+"""Row-wise array operations that NumPy lacks."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import Floats
+
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.intp]
+
+CACHE_FLOATS = 2**16  # a temporary of this size stays in the processor's cache
+TINY = float(np.finfo(np.float64).tiny)
+# A cumulative weight this close below a level reaches it, whatever the rounding.
+LEVEL_SLACK = 1e-12
+
+
+def pieces(count: int, item_size: int) -> Iterator[slice]:
+    """Cut ``count`` items of ``item_size`` floats into slices that fit the cache."""
+    step = max(1, CACHE_FLOATS // max(1, item_size))
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def by_points(function: Callable[[Floats], Floats], y: Floats, size: int) -> Floats:
+    """Apply ``function`` to slices of y's last axis; a point takes ``size`` floats."""
+    parts = [function(y[..., piece]) for piece in pieces(y.shape[-1], size)]
+    return np.concatenate(parts, axis=-1)
+
+
+def row_starts(table: NDArray) -> Ints:
+    """Return the flat index at which each row begins, with shape (..., 1)."""
+    starts = np.arange(0, table.size, table.shape[-1])
+    return starts.reshape(*table.shape[:-1], 1)
+
+
+def take_rows(table: Floats, index: Ints) -> Floats:
+    """Gather along the last axis, faster than ``take_along_axis`` does."""
+    return table.reshape(-1).take(index + row_starts(table))
+
+
+def search_rows(table: Floats, keys: Floats, *, strict: bool) -> Ints:
+    """Count the entries of each sorted row up to (if strict, below) each of its keys."""
+    before = np.less if strict else np.less_equal
+    flat, starts, length = table.reshape(-1), row_starts(table), table.shape[-1]
+    index = starts + np.zeros(keys.shape, dtype=np.intp)
+    while length > 1:
+        half = length // 2
+        index += before(flat[half:].take(index), keys) * half
+        length -= half
+    return index + before(flat.take(index), keys) - starts
+
+
+def invert_weights(cumulative: Floats, levels: Floats) -> Ints:
+    """Return the first atom of positive weight at which each level is reached."""
+    keys = np.where(levels < 1, np.maximum(levels * (1 - LEVEL_SLACK), TINY), 1.0)
+    return search_rows(cumulative, keys, strict=True)
+
+
+def accumulate(weights: Floats) -> Floats:
+    """Return cumulative weights that end at exactly 1."""
+    cumulative = np.cumsum(weights, axis=-1)
+    cumulative /= cumulative[..., -1:].copy()
+    return cumulative
+
+
+def sort_rows(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Sort values (n, k, m) along the last axis, and their weights (n, m) with them."""
+    m = values.shape[-1]
+    weights = np.broadcast_to(weights[:, None], values.shape)
+    if _is_sorted(values[:1]).all() and _is_sorted(values).all():
+        return values, weights
+    if weights.strides[-1] == 0:  # equal weights need no reordering
+        return np.sort(values), weights
+    # A plain sort with the index in the keys' last bits is faster than argsort.
+    mask = (1 << (m - 1).bit_length()) - 1
+    keys = np.subtract(values, values[..., :1], order="C")
+    order = keys.view(np.int64)
+    order &= ~mask
+    order |= np.arange(m)
+    keys.sort()
+    order &= mask
+    starts = row_starts(values)
+    order += starts
+    ordered = values.reshape(-1).take(order)
+    close = ~_is_sorted(ordered)  # rows with values that only those bits tell apart
+    if close.any():
+        order[close] = np.argsort(values[close], kind="stable") + starts[close]
+        ordered[close] = values.reshape(-1).take(order[close])
+    return ordered, weights.reshape(-1).take(order)
+
+
+def _is_sorted(values: Floats) -> Bools:
+    return np.asarray(np.all(values[..., 1:] >= values[..., :-1], axis=-1))
+
+
+def weighted_sum(values: Floats, weights: Floats) -> Floats:
+    """Reduce values (n, ..., m) with weights (n, m) over the last axis."""
+    return np.einsum("n...m,nm->n...", values, weights)
+
+
+def log_sum_exp(terms: Floats, axis: int = -1) -> Floats:
+    """Return log(sum(exp(terms))), which is -inf where all the terms are."""
+    top = terms.max(axis=axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    return safe_log(np.exp(terms - top).sum(axis=axis)) + top.squeeze(axis)
+
+
+def safe_log(values: Floats) -> Floats:
+    """Return the logarithm, without a warning at zero."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def split_variance(
+    means: Floats, weights: Floats, members: Ints | None
+) -> tuple[Floats, Floats]:
+    """Split the variance of atoms (n, k, m) into that within and between members."""
+    centred = means - weighted_sum(means, weights)[..., None]
+    if members is None:
+        within = weighted_sum(centred**2, weights)
+        return within, np.zeros_like(within)
+    order = np.argsort(members, kind="stable")
+    _, starts, counts = np.unique(members[order], return_index=True, return_counts=True)
+    centred, weights = centred[..., order], weights[:, order]
+    shares = np.add.reduceat(weights, starts, axis=-1)
+    sums = np.add.reduceat(centred * weights[:, None], starts, axis=-1)
+    centres = sums / np.maximum(shares, TINY)[:, None]
+    residuals = centred - np.repeat(centres, counts, axis=-1)
+    return weighted_sum(residuals**2, weights), weighted_sum(centres**2, shares)

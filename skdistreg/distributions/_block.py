@@ -1,0 +1,93 @@
+"""The interface that every kind of forecast implements for a chunk of rows."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import ndtr
+
+from .._checks import Floats
+from ._arrays import Bools
+
+if TYPE_CHECKING:
+    from ._draws import Draws
+
+
+def normal_rule(n_nodes: int) -> tuple[Floats, Floats]:
+    """Return evenly spaced nodes, and their weights, for a standard normal variable.
+
+    Expectations of smooth functions converge geometrically, tails included, and
+    those of functions with a kink at second order.
+    """
+    nodes = np.linspace(-7.0, 7.0, n_nodes)
+    weights = np.exp(-0.5 * nodes**2)
+    return nodes, weights / weights.sum()
+
+
+class Block(ABC):
+    """The forecasts of n rows and k outputs, in the target's own units.
+
+    Arrays always have an output axis, and points go last: (n, k, j). ``vector``
+    says whether users see that axis, which they do for a 2-D target.
+
+    A subclass gives ``quantile``, ``cdf``, ``logpdf`` and ``marginal``, and for
+    several outputs also ``sample`` and ``atoms``. The rest follows by quadrature
+    unless it is overridden. A block never changes its inputs or itself, caches
+    apart, and treats every row on its own.
+    """
+
+    #: Whether ``atoms`` is the distribution itself rather than an approximation.
+    discrete = False
+
+    def __init__(self, n_rows: int, n_outputs: int, vector: bool) -> None:
+        self.n_rows, self.n_outputs, self.vector = n_rows, n_outputs, vector
+
+    @abstractmethod
+    def quantile(self, levels: Floats) -> Floats:
+        """Return marginal quantiles (n, k, q) at levels that broadcast to that."""
+
+    @abstractmethod
+    def cdf(self, y: Floats, strict: bool = False) -> Floats:
+        """Return marginal P(Y <= y), or P(Y < y) if strict, at y (n, k, j)."""
+
+    @abstractmethod
+    def logpdf(self, y: Floats) -> Floats:
+        """Return the joint log density, or log mass, (n, j) at y (n, k, j)."""
+
+    @abstractmethod
+    def marginal(self, j: int) -> "Block":
+        """Return the forecast of output j, as that of a 1-D target."""
+
+    def sf(self, y: Floats) -> Floats:
+        """Return marginal P(Y > y) at y (n, k, j)."""
+        return 1 - self.cdf(y)
+
+    def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
+        """Move y (n, k, j) onto near points where ``logpdf`` is a mass; flag them."""
+        return y, np.zeros(y.shape, dtype=bool)
+
+    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Return independent joint draws (n, k, n_samples)."""
+        levels = rng.random((self.n_rows, 1, n_samples))
+        return self.quantile(np.maximum(levels, 2.0**-54))
+
+    def atoms(self, joint: bool = False) -> "Draws":
+        """Return a fixed quadrature rule for the marginals, or for the joint law."""
+        from ._draws import Draws
+
+        nodes, weights = normal_rule(512)
+        values = self.quantile(ndtr(nodes))
+        weights = np.broadcast_to(weights, (self.n_rows, len(nodes)))
+        return Draws.from_columns(values, weights, None, self.vector)
+
+    def mean(self) -> Floats:
+        """Return the means (n, k)."""
+        return self.atoms().mean()
+
+    def variance_components(self) -> tuple[Floats, Floats]:
+        """Return the variances (n, k) within and between members."""
+        return self.atoms().variance_components()
+
+    def crps(self, y: Floats) -> Floats:
+        """Return the CRPS, for k > 1 the energy score, (n,) at y (n, k)."""
+        return self.atoms(joint=self.n_outputs > 1).crps(y)

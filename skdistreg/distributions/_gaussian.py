@@ -1,0 +1,256 @@
+"""Mixtures of Gaussians, optionally rounded and clipped."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+from scipy.stats import qmc
+
+from .._checks import Floats
+from . import _normal as normal
+from ._arrays import (
+    Bools,
+    Ints,
+    accumulate,
+    by_points,
+    invert_weights,
+    log_sum_exp,
+    pieces,
+    safe_log,
+    search_rows,
+    split_variance,
+    take_rows,
+    weighted_sum,
+)
+from ._block import Block, normal_rule
+from ._draws import Draws
+from ._support import REAL_LINE, Support
+
+_KNOTS = np.array([-8, -5, -3.5, -2.5, -1.6, -0.8, 0, 0.8, 1.6, 2.5, 3.5, 5, 8])
+_MAX_KNOTS = 160
+_N_JOINT_ATOMS = 512
+
+
+@lru_cache(maxsize=4)
+def _joint_rule(k: int) -> tuple[Floats, Floats]:
+    """Return fixed, evenly spread levels (m,) and standard normal vectors (k, m)."""
+    engine = qmc.Sobol if k < qmc.Sobol.MAXDIM else qmc.LatinHypercube
+    cells = np.floor(engine(k + 1, seed=0).random(_N_JOINT_ATOMS).T * _N_JOINT_ATOMS)
+    levels = (cells + 0.5) / _N_JOINT_ATOMS
+    return levels[0], ndtri(levels[1:])
+
+
+class GaussianMixture(Block):
+    """A mixture of c Gaussians in each row.
+
+    Parameters
+    ----------
+    weights : array of shape (n, c)
+        Summing to 1 in each row.
+    means : array of shape (n, c) or (n, c, k)
+    scales : array shaped like ``means``, or of shape (n, c, k, k)
+        Standard deviations, or lower Cholesky factors of the covariances.
+    members : int array of shape (c,), optional
+        The ensemble member behind each component; one member by default.
+    support : Support
+    """
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        means: ArrayLike,
+        scales: ArrayLike,
+        *,
+        members: ArrayLike | None = None,
+        support: Support = REAL_LINE,
+    ) -> None:
+        self.weights, centres, spreads = (
+            np.asarray(array, dtype=np.float64) for array in (weights, means, scales)
+        )
+        self.factors = spreads if spreads.ndim == 4 else None
+        if self.factors is not None:
+            spreads = np.linalg.norm(spreads, axis=-1)
+        self.means, self.scales = (
+            np.ascontiguousarray(np.atleast_3d(array).swapaxes(1, 2))
+            for array in (centres, np.maximum(spreads, 1 / normal.FAR))
+        )
+        n, k, _ = self.means.shape
+        super().__init__(n, k, vector=centres.ndim == 3)
+        self.members = None if members is None else np.asarray(members)
+        self.support = support
+
+    def marginal(self, j: int) -> "GaussianMixture":
+        return GaussianMixture(
+            self.weights,
+            self.means[:, j],
+            self.scales[:, j],
+            members=self.members,
+            support=self.support.marginal(j),
+        )
+
+    def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
+        return self.support.snap(y, tolerance)
+
+    def mean(self) -> Floats:
+        means, _ = normal.moments(self.means, self.scales, self.support)
+        return self.support.clip(weighted_sum(means, self.weights)[..., None])[..., 0]
+
+    def variance_components(self) -> tuple[Floats, Floats]:
+        means, variances = normal.moments(self.means, self.scales, self.support)
+        within, between = split_variance(means, self.weights, self.members)
+        return within + weighted_sum(variances, self.weights), between
+
+    def _scores(self, latent: Floats) -> Floats:
+        """Standardise points (n, k, j) by every component: (n, k, j, c)."""
+        return normal.standardise(
+            latent[..., None], self.means[:, :, None], self.scales[:, :, None]
+        )
+
+    def _tail(self, latent: Floats, sign: float | Floats) -> Floats:
+        """Return the latent probability below (sign 1) or above (sign -1) points."""
+        signs = np.broadcast_to(sign, latent.shape)
+        total = np.empty(latent.shape)
+        for piece in pieces(latent.shape[-1], self.means.size):
+            z = self._scores(latent[..., piece]) * signs[..., piece, None]
+            total[..., piece] = weighted_sum(ndtr(z), self.weights)
+        return np.where(signs * latent == np.inf, 1.0, np.minimum(total, 1.0))
+
+    def cdf(self, y: Floats, strict: bool = False) -> Floats:
+        return self._tail(self.support.threshold(y, strict), 1.0)
+
+    def sf(self, y: Floats) -> Floats:
+        return self._tail(self.support.threshold(y), -1.0)
+
+    def quantile(self, levels: Floats) -> Floats:
+        n, k, c = self.means.shape
+        levels = np.broadcast_to(levels, (n, k, levels.shape[-1]))
+        latent = np.where(levels < 0.5, -np.inf, np.inf)
+        wanted = np.nonzero((levels > 0) & (levels < 1))
+        for piece in pieces(len(wanted[0]), c):
+            row, output, point = (index[piece] for index in wanted)
+            latent[row, output, point] = normal.mixture_quantile(
+                levels[row, output, point],
+                self.weights[row],
+                self.means[row, output],
+                self.scales[row, output],
+            )
+        return self.support.apply(latent)
+
+    def logpdf(self, y: Floats) -> Floats:
+        if self.n_outputs > 1:
+            self.support.check_joint_density()
+        log_weights = safe_log(self.weights)[:, None]
+        return by_points(
+            lambda points: log_sum_exp(self._log_components(points) + log_weights),
+            y,
+            self.means.size,
+        )
+
+    def _log_components(self, y: Floats) -> Floats:
+        """Return each component's log density or mass, (n, j, c), at y (n, k, j)."""
+        if self.factors is None or self.n_outputs == 1:
+            z, scales = self._scores(y), self.scales[:, :, None]
+        else:
+            errors = y[:, None] - self.means.mT[..., None]
+            z = np.linalg.solve(self.factors, errors).transpose(0, 2, 3, 1)
+            z = np.clip(z, -normal.FAR, normal.FAR)
+            scales = np.abs(self.factors.diagonal(0, 2, 3)).mT[:, :, None]
+        logs = -0.5 * z**2 - np.log(scales) - normal.LOG_ROOT_TAU
+        support = self.support
+        if support.has_masses:
+            low, high = (self._scores(support.threshold(y, s)) for s in (True, False))
+            on_mass = (support.at_bound(y) | support.integer)[..., None]
+            logs = np.where(on_mass, normal.log_mass(low, high, scales), logs)
+            logs = np.where(support.contains(y)[..., None], logs, -np.inf)
+        return logs.sum(axis=1)
+
+    def _place(self, component: Ints, noise: Floats) -> Floats:
+        """Turn components (n, m) and standard normal noise (n, k, m) into draws."""
+        if self.factors is None:
+            offsets = take_rows(self.scales, component[:, None]) * noise
+        else:
+            offsets = np.empty(noise.shape)
+            rows = np.arange(self.n_rows)[:, None]
+            for piece in pieces(noise.shape[-1], self.factors[:, 0].size):
+                factors = self.factors[rows, component[:, piece]]
+                offsets[..., piece] = np.einsum(
+                    "nmij,njm->nim", factors, noise[..., piece]
+                )
+        return self.support.apply(take_rows(self.means, component[:, None]) + offsets)
+
+    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        levels = rng.random((self.n_rows, n_samples))
+        component = search_rows(accumulate(self.weights), levels, strict=False)
+        noise = rng.standard_normal((self.n_rows, self.n_outputs, n_samples))
+        return self._place(component, noise)
+
+    def _spread_nodes(self, nodes: Floats, weights: Floats) -> Draws:
+        """Put a rule for the standard normal on every component."""
+        n, k, _ = self.means.shape
+        values = self.means[..., None] + self.scales[..., None] * nodes
+        return Draws.from_columns(
+            self.support.apply(values.reshape(n, k, -1)),
+            (self.weights[..., None] * weights).reshape(n, -1),
+            None if self.members is None else np.repeat(self.members, len(nodes)),
+            self.vector,
+        )
+
+    def atoms(self, joint: bool = False) -> Draws:
+        n, k, c = self.means.shape
+        if not joint:
+            return self._spread_nodes(*normal_rule(min(max(4096 // (k * c), 48), 512)))
+        levels, noise = _joint_rule(k)
+        component = invert_weights(accumulate(self.weights), levels)
+        values = self._place(component, np.broadcast_to(noise, (n, *noise.shape)))
+        return Draws(values.swapaxes(1, 2))
+
+    def crps(self, y: Floats) -> Floats:
+        if self.n_outputs > 1:
+            return super().crps(y)
+        if self.support.has_masses:
+            return self._integrate_crps(y[..., None])
+        weights, means, scales = self.weights, self.means[:, 0], self.scales[:, 0]
+        score = np.vecdot(weights, normal.mean_absolute(means - y, scales))
+        score -= np.vecdot(weights**2, scales) / np.sqrt(np.pi)
+        variances = scales**2
+        for i in range(1, means.shape[1]):  # each pair of components once
+            distances = normal.mean_absolute(
+                means[:, :i] - means[:, i, None],
+                np.sqrt(variances[:, :i] + variances[:, i, None]),
+            )
+            score -= weights[:, i] * np.vecdot(weights[:, :i], distances)
+        return score
+
+    def _integrate_crps(self, y: Floats) -> Floats:
+        """Integrate the squared error of the cdf between knots on the components.
+
+        Each panel gets the three-point Gauss rule: for an integer target that of a
+        sum over its cells, which is exact for up to three of them.
+        """
+        support = self.support
+        points = self._spread_nodes(_KNOTS, np.full(len(_KNOTS), 1 / len(_KNOTS)))
+        knots = points.values
+        if knots.shape[-1] > _MAX_KNOTS:
+            knots = points.quantile(np.linspace(0, 1, _MAX_KNOTS))
+        target = support.clip(y)
+        cuts = [np.floor(target), np.ceil(target)] if support.integer else [target]
+        knots = np.sort(np.concatenate([knots, *cuts], axis=-1))
+        lengths = np.diff(knots)
+        middles = knots[..., :-1] + lengths / 2
+        if support.integer:
+            squares = np.maximum(3 * lengths**2 - 7, 1) / 20
+            offsets, outer = np.sqrt(squares), (lengths**2 - 1) / (24 * squares)
+        else:
+            offsets, outer = np.sqrt(0.15) * lengths, np.full(lengths.shape, 5 / 18)
+        sign = np.where(middles < target, 1.0, -1.0)
+        left, centre, right = (
+            self._tail(middles + side * offsets, sign) for side in (-1, 0, 1)
+        )
+        panels = lengths * (outer * (left**2 + right**2) + (1 - 2 * outer) * centre**2)
+        # Within the cell of a fractional target, part lies on the other side of it.
+        crossing = np.clip(
+            np.where(sign > 0, knots[..., 1:] - target, target - knots[..., :-1]), 0, 1
+        )
+        panels += crossing * (1 - 2 * centre)
+        return panels.sum(axis=(1, 2)) + np.abs(y - target)[:, 0, 0]

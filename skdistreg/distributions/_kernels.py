@@ -1,0 +1,194 @@
+"""The components of a kernel density: a ladder of widths and one heavy tail.
+
+Calling either class at y (n, k, j) gives log densities (len(multiples) + 1, n, j).
+Each component is a proper distribution on the support. The last is a Cauchy
+distribution, which keeps any mixture that includes it above zero.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import gammaln, ndtr
+
+from .._checks import Floats
+from ._arrays import (
+    TINY,
+    accumulate,
+    invert_weights,
+    pieces,
+    safe_log,
+    take_rows,
+    weighted_sum,
+)
+from ._bandwidth import FLOOR, paper_widths, quantile_widths, silverman, spread_floor
+
+if TYPE_CHECKING:
+    from ._draws import Draws
+
+MAX_JOINT_OUTPUTS = 5
+_FAR = 1e100  # standardised distances stop here, so that their squares are finite
+# Golden-ratio levels pick the pilot's draws in step with no pattern of heads.
+_PILOT_LEVELS = (0.5 + np.arange(128) * (np.sqrt(5) - 1) / 2) % 1
+
+
+def _bell(squares: Floats, multiple: float) -> Floats:
+    # exp is slow where it underflows
+    return np.exp(np.maximum(squares * (-0.5 / multiple**2), -600.0))
+
+
+class Kernels:
+    """Gaussian kernels on the draws of one output.
+
+    Draws on a bound stay there as a point mass. The kernels of the others are
+    reflected at the bounds, and summed over each unit cell for an integer target.
+    """
+
+    def __init__(self, draws: "Draws", multiples: Floats, paper: bool) -> None:
+        self.support = support = draws.support
+        self.multiples = multiples
+        if paper:
+            values, weights = draws.values[:, 0], draws.weights
+        else:
+            values, weights = draws.ordered[0][:, 0], draws.ordered[1][:, 0]
+        self.values = values
+        self.masses = [
+            np.vecdot(weights, values == bound)[:, None] if np.isfinite(bound) else 0.0
+            for bound in (support.lower.item(), support.upper.item())
+        ]
+        inside = ~support.at_bound(values)
+        self.weights = weights * inside
+        pilot = inside.astype(np.float64) if paper else self.weights.copy()
+        # A row that lies wholly on the bounds takes its scale from one draw there.
+        empty = np.flatnonzero(~pilot.any(axis=1))
+        pilot[empty, weights[empty].argmax(axis=1)] = 1.0
+        rule = paper_widths if paper else quantile_widths
+        self.widths, self.centre, self.spread = rule(values, pilot, draws.unit)
+        if support.integer:  # let the tail reach the neighbouring whole numbers
+            self.spread = np.maximum(self.spread, 0.5)
+
+        margin = 0.5 * support.integer
+        low, high = support.lower.item() + margin, support.upper.item() - margin
+        self.mirrors = [edge for edge in (low, high) if np.isfinite(edge)]
+        self.shares = [self.weights] * len(multiples)
+        if len(self.mirrors) == 2:  # one reflection on each side leaves a remainder
+            self.shares = [
+                self.weights / np.maximum(self._kept(low, high, multiple), TINY)
+                for multiple in multiples
+            ]
+
+    def _kept(self, low: float, high: float, multiple: float) -> Floats:
+        widths = self.widths * multiple
+        below = ndtr((2 * low - high - self.values) / widths)
+        return ndtr((2 * high - low - self.values) / widths) - below
+
+    def __call__(self, y: Floats) -> Floats:
+        support, y = self.support, y[:, 0]
+        total = np.zeros((len(self.multiples), *y.shape))
+        for image in [y, *(2 * edge - y for edge in self.mirrors)]:
+            distances = np.abs(image[..., None] - self.values[:, None])
+            total += self._cells(distances) if support.integer else self._at(distances)
+        on_lower, on_upper = y == support.lower, y == support.upper
+        masses = np.where(on_lower, self.masses[0], self.masses[1])
+        total = np.where(on_lower | on_upper, masses, total)
+        logs = np.concatenate([safe_log(total), self._log_cauchy(y)[None]])
+        return np.where(support.contains(y), logs, -np.inf)
+
+    def _at(self, distances: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            squares = np.minimum(distances / self.widths[:, None], _FAR) ** 2
+        sums = [
+            weighted_sum(_bell(squares, multiple), shares / self.widths) / multiple
+            for multiple, shares in zip(self.multiples, self.shares, strict=True)
+        ]
+        return np.stack(sums) / np.sqrt(2 * np.pi)
+
+    def _cells(self, distances: Floats) -> Floats:
+        near = (0.5 - distances) / self.widths[:, None]
+        far = (-0.5 - distances) / self.widths[:, None]
+        sums = [
+            weighted_sum(ndtr(near / multiple) - ndtr(far / multiple), shares)
+            for multiple, shares in zip(self.multiples, self.shares, strict=True)
+        ]
+        return np.maximum(np.stack(sums), 0.0)
+
+    def _log_cauchy(self, y: Floats) -> Floats:
+        support, centre, spread = self.support, self.centre, self.spread
+        density = np.log(spread / np.pi) - 2 * np.log(np.hypot(spread, y - centre))
+        if not support.has_masses:
+            return density
+        low, high = (
+            np.clip((support.threshold(y, strict) - centre) / spread, -_FAR, _FAR)
+            for strict in (True, False)
+        )
+        mass = safe_log(np.arctan2(high - low, 1 + low * high) / np.pi)
+        # Far out, a unit cell is too thin to resolve, and its mass is the density.
+        return np.where(high > low, mass, density)
+
+
+class JointKernels:
+    """Gaussian kernels on whitened draws of several outputs, by the square-root law."""
+
+    def __init__(self, draws: "Draws", multiples: Floats, paper: bool) -> None:
+        n, k, m = draws.values.shape
+        draws.support.check_joint_density()
+        if k > MAX_JOINT_OUTPUTS:
+            raise ValueError(
+                f"A kernel density of draws means little above {MAX_JOINT_OUTPUTS} "
+                f"outputs, and there are {k}. Use the energy score (crps), or the "
+                "density of marginal(j)."
+            )
+        self.multiples = multiples
+        pilot = np.full((n, m), 1 / m) if paper else draws.weights
+        count = 1 / np.vecdot(pilot, pilot)[:, None]
+        if paper:
+            core, floor = draws.values, FLOOR * draws.unit
+        else:
+            ends = draws.quantile(np.array([0.005, 0.995]))
+            core = np.clip(draws.values, ends[..., :1], ends[..., 1:])
+            floor = spread_floor(count, draws.unit)
+        self.centre = weighted_sum(core, pilot)[..., None]
+        core = core - self.centre
+        spreads = np.maximum(np.sqrt(weighted_sum(core**2, pilot)), floor)[..., None]
+        core /= spreads
+        # The ridge keeps constant and collinear outputs invertible.
+        ridge = np.eye(k) * np.maximum((floor[..., None] / spreads) ** 2, 1e-6)
+        factor = np.linalg.cholesky((core * pilot[:, None]) @ core.mT + ridge)
+        self.whiten = np.linalg.inv(factor) / spreads.mT
+        self.log_volume = -np.log(self.whiten.diagonal(0, 1, 2)).sum(1, keepdims=True)
+        self.points = self._standardise(draws.values)
+
+        width = silverman(count, k)
+        log_pilot = np.log(self._pilot(self.points / width[..., None], pilot))
+        typical = np.vecdot(log_pilot, pilot)[:, None]
+        self.widths = width * np.exp(0.5 * (typical - log_pilot))
+        self.heights = draws.weights / (np.sqrt(2 * np.pi) * self.widths) ** k
+
+    def _standardise(self, values: Floats) -> Floats:
+        return np.clip(self.whiten @ (values - self.centre), -_FAR, _FAR)
+
+    @staticmethod
+    def _pilot(points: Floats, weights: Floats) -> Floats:
+        n, _, m = points.shape
+        index = invert_weights(accumulate(weights), _PILOT_LEVELS)
+        chosen = take_rows(points, index[:, None])
+        density = np.empty((n, m))
+        for rows in pieces(n, m * len(_PILOT_LEVELS)):
+            a, b = points[rows], chosen[rows]
+            squares = (-2 * a.mT) @ b
+            squares += (a**2).sum(axis=1)[:, :, None]
+            squares += (b**2).sum(axis=1)[:, None]
+            density[rows] = _bell(np.abs(squares), 1.0).mean(axis=2)
+        return density + 1 / len(_PILOT_LEVELS)  # as if each draw were chosen too
+
+    def __call__(self, y: Floats) -> Floats:
+        k = y.shape[1]
+        z = self._standardise(y)
+        squares = ((z[..., None] - self.points[:, :, None]) ** 2).sum(axis=1)
+        squares /= self.widths[:, None] ** 2
+        logs = [
+            safe_log(weighted_sum(_bell(squares, multiple), self.heights) / multiple**k)
+            for multiple in self.multiples
+        ]
+        power = (k + 1) / 2
+        cauchy = gammaln(power) - power * np.log(np.pi * (1 + (z**2).sum(axis=1)))
+        return np.stack([*logs, cauchy]) - self.log_volume

@@ -1,0 +1,78 @@
+"""Picklable functions that compute the block of some rows when it is needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._checks import Floats
+from ._arrays import Ints
+from ._block import Block
+from ._density import DEFAULT
+from ._draws import Draws
+
+Source = Callable[[Ints], Block]
+
+
+@dataclass(eq=False)
+class Stored:
+    """Draws that are held in memory."""
+
+    values: Floats
+    weights: Floats | None
+
+    def __call__(self, rows: Ints) -> Block:
+        values = self.values[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        # Each row supplies its own unit, so that it depends on no other row.
+        centre = np.median(values, axis=1, keepdims=True)
+        unit = np.median(np.abs(values - centre), axis=1)
+        for fallback in (np.ptp(values, axis=1), np.abs(centre[:, 0]), 1.0):
+            unit = np.where(unit > 0, unit, fallback)
+        unit = unit.reshape(len(rows), -1)
+        return Draws(values, weights, smoothing=DEFAULT, unit=unit)
+
+
+@dataclass(eq=False)
+class Selected:
+    """Some rows of another source."""
+
+    source: Source
+    rows: Ints
+
+    def __call__(self, rows: Ints) -> Block:
+        return self.source(self.rows[rows])
+
+
+@dataclass(eq=False)
+class Mapped:
+    """A function of another source's blocks."""
+
+    source: Source
+    function: Callable[[Block], Block]
+
+    def __call__(self, rows: Ints) -> Block:
+        return self.function(self.source(rows))
+
+
+@dataclass(eq=False)
+class Combined:
+    """A function of several sources' blocks for the same rows."""
+
+    sources: Sequence[Source]
+    function: Callable[[list[Block]], Block]
+
+    def __call__(self, rows: Ints) -> Block:
+        return self.function([source(rows) for source in self.sources])
+
+
+@dataclass(eq=False)
+class Interleaved:
+    """Rows from several sources; the rows of one call all come from the same one."""
+
+    sources: Sequence[Source]
+    owners: Ints
+    rows: Ints
+
+    def __call__(self, rows: Ints) -> Block:
+        return self.sources[self.owners[rows[0]]](self.rows[rows])
