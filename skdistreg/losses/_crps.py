@@ -8,6 +8,8 @@ from torch import Tensor
 
 from skdistreg.losses._rows import Needs, Scored, align, pair_count, score_rows
 
+_NUMPY_DEVICE = "cpu"  # the one whose memory NumPy can read
+
 
 def crps(
     samples: Tensor, y: Tensor, weights: Tensor | None = None, *, fair: bool = True
@@ -102,7 +104,7 @@ def crps_sorted(support: Tensor, y: Tensor, weights: Tensor) -> Tensor:
 
 def _argsort(values: Tensor) -> Tensor:
     """Return the order of the last axis; on a CPU by NumPy's vectorised sort."""
-    if values.device.type != "cpu":
+    if values.device.type != _NUMPY_DEVICE:
         return values.argsort(dim=-1)
     array = values.detach().numpy()
     if array.dtype != np.float32:

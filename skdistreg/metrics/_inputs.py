@@ -19,7 +19,8 @@ def check_targets(y: ArrayLike, name: str = "y_true") -> Floats:
     array = check_finite(y, name)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(
-            f"{name} must have shape (n,) or (n, k) and not be empty, got {array.shape}."
+            f"{name} must have shape (n,) or (n, k) and not be empty, "
+            f"got {array.shape}."
         )
     return array.reshape(len(array), -1)
 

@@ -29,7 +29,7 @@ def pinball_score(
     y_true : array-like of shape (n,) or (n, k)
         Observed targets.
     y_pred : array-like of shape (n, q) or (n, q, k)
-        Predicted quantiles, as from ``predict_quantiles``. A scalar level has no q axis.
+        Predicted quantiles, as from ``predict_quantiles``: no q for a scalar level.
     quantiles : float or array-like of shape (q,)
         Their levels, in [0, 1].
     sample_weight : array-like of shape (n,), default=None
