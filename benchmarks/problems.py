@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from skdistreg._checks import Floats
 from skdistreg.datasets import load_uci
 
-Table = pd.DataFrame | Floats
+Table: TypeAlias = pd.DataFrame | Floats
 
 UCI = "boston concrete energy kin8nm naval power protein wine yacht".split()  # noqa: SIM905
 # What a user would declare about each table's target.
@@ -63,8 +63,8 @@ def take(X: Table, rows: Any) -> Table:
 def load_split(dataset: str, split: int) -> tuple[Problem, Table, Floats]:
     """Return the training problem, the test features and the test target."""
     if dataset in STRESS:
-        n_train, *shape = STRESS[dataset]
-        X, y = _simulate(n_train + STRESS_TEST_ROWS, *shape, seed=split)
+        n_train, n_columns, n_useful, noise = STRESS[dataset]
+        X, y = _simulate(n_train + STRESS_TEST_ROWS, n_columns, n_useful, noise, split)
         train, test = np.split(np.arange(len(y)), [n_train])
     elif dataset in TABLES:
         X, y = _read_table(dataset)
@@ -103,7 +103,7 @@ def _read_table(name: str) -> tuple[pd.DataFrame, Floats]:
 
 
 def _simulate(
-    n_rows: int, n_columns: int, n_useful: int, noise: float, *, seed: int
+    n_rows: int, n_columns: int, n_useful: int, noise: float, seed: int
 ) -> tuple[Floats, Floats]:
     """Draw a smooth function of five factors plus skewed noise of varying size.
 

@@ -6,6 +6,7 @@ member, fresh noise for every row, and the exact kernel density after every epoc
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import torch
@@ -26,6 +27,9 @@ TEST_DRAWS = 1000
 MAX_EPOCHS = 1000
 PATIENCE = 50
 
+# On a CPU, a row at a time is about four times as fast as the default batches of 16.
+_nll = partial(nll_gpu_weighted, batch_size=1)
+
 
 class SmoothedAtoms(Atoms):
     """Weighted draws with torchnaut's adaptive kernel density."""
@@ -33,7 +37,7 @@ class SmoothedAtoms(Atoms):
     def logpdf(self, y: Floats) -> Floats:
         arrays = (self.values, self.weights, y[:, None])
         tensors = (torch.tensor(array, dtype=torch.float32) for array in arrays)
-        return -nll_gpu_weighted(*tensors, batch_size=1).double().numpy()
+        return -_nll(*tensors).double().numpy()
 
     def rescale(self, center: float, scale: float) -> "SmoothedAtoms":
         return SmoothedAtoms(center + scale * self.values, self.weights)
@@ -93,7 +97,7 @@ def fit_wcrps_e(X: Floats, y: Floats, seed: int) -> Callable[[Floats], Atoms]:
         warm_up.step()
 
         pool = _pool(members, x_val, VALIDATION_DRAWS)
-        nll = nll_gpu_weighted(*pool, target_val).mean().item()
+        nll = _nll(*pool, target_val).mean().item()
         crps = crps_loss_weighted(*pool, target_val).mean().item()
         if nll < best_nll:
             best_nll, best_state, last_gain = nll, deepcopy(members.state_dict()), epoch

@@ -88,8 +88,9 @@ def _pair(own: pd.DataFrame, published: pd.DataFrame | None) -> pd.DataFrame | N
 def _number(value: float, digits: int = 3) -> str:
     if np.isnan(value):
         return ""
-    text = np.format_float_positional(value, digits, unique=False, fractional=False)
-    return text.rstrip(".")
+    return (
+        f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:#.{digits}g}"
+    )
 
 
 def _mean_and_error(values: pd.Series) -> str:
