@@ -49,7 +49,7 @@ def fit_measure(values: Floats, kind: str, weight: Floats, condition: bool) -> S
     if not present.all():
         values, weight = values[present], weight[present]
     spec: Spec = {
-        "kind": kind,
+        "kind": kind if len(values) else "empty",
         "group": None if condition else "continuous",
         "scaling": None,
         "indicator": 0 < len(values) < len(present),

@@ -1,7 +1,7 @@
 """The fitted encoding of a table and its targets, and the rows that it gives."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -28,7 +28,7 @@ from skdistreg._encoding.targets import (
     standardise_targets,
 )
 
-Parsed = list[Column] | csr_array
+Parsed: TypeAlias = list[Column] | csr_array
 
 
 @dataclass(frozen=True)

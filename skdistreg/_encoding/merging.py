@@ -4,7 +4,8 @@ Whatever is computed afterwards is then the same, bit for bit, for shuffled rows
 for integer weights in place of repeated rows.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,8 @@ Hashes = NDArray[np.uint64]
 _CHUNK = 8192  # rows hashed at a time, to stay in the cache
 
 
-class Merged(NamedTuple):
+@dataclass(frozen=True)
+class Merged:
     """The distinct rows in canonical order; each field has shape (n,)."""
 
     index: NDArray[np.intp]  # of the first occurrence

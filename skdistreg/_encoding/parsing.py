@@ -2,7 +2,8 @@
 
 A column's kind is "number", "date", "duration" or "category". The first three are
 read as numbers (times in seconds, dates since 1970 in UTC) with NaN where missing.
-Categories are read as `Labels` whose levels are sorted, distinct strings.
+Categories are read as `Labels` whose levels are sorted, distinct strings. A column
+that had no value in fit is "empty": it may later hold anything, and is read as missing.
 """
 
 import datetime as dt
@@ -88,6 +89,8 @@ def parse(column: Column, kind: str, title: str) -> Column:
     if isinstance(column, Labels):
         if kind == "category":
             return _by_key(column.codes, column.levels, title)
+        if kind == "empty":
+            return np.full(len(column.codes), np.nan)
         return _measure_labels(column, kind, title)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {title} is complex.")
@@ -96,6 +99,8 @@ def parse(column: Column, kind: str, title: str) -> Column:
     if kind == "category":
         levels, codes = np.unique(column, return_inverse=True)
         return _by_key(codes, list(levels), title)
+    if kind == "empty":
+        return np.full(len(column), np.nan)
     found = _KIND_OF_DTYPE.get(column.dtype.kind, "number")
     values = column if found == "number" else _seconds(column)
     if found != kind and not np.isnan(values).all():

@@ -13,7 +13,7 @@ MAX_COLUMNS = 512
 SAMPLE = 20_000  # rows that the covariance needs
 _MAX_COPIES = 32
 _ROWS_PER_COLUMN = 20  # with fewer, small eigenvalues arise by chance
-_SMALL = 0.02  # variances of standardised columns: worth a copy below this,
+_SMALL = 0.02  # eigenvalues of the correlations: worth a copy below this,
 _ZERO = 1e-10  # and rounding error below this
 _WILD = 10.0
 
@@ -32,6 +32,9 @@ def fit_whitening(z: Floats, weight: Floats, columns: list[int]) -> Spec | None:
     z, weight = z[np.ix_(rows, used)], weight[rows] / weight[rows].sum()
     mean = weight @ z
     z -= mean
+    # Correlations, or a column of mostly zeros would pass for a thin direction.
+    sd = np.sqrt(np.maximum(weight @ z**2, _ZERO))
+    z /= sd
     variance, directions = np.linalg.eigh((z.T * weight) @ z)
     small = np.flatnonzero((variance > _ZERO) & (variance < _SMALL))[-_MAX_COPIES:]
     if len(small) == 0:
@@ -40,7 +43,7 @@ def fit_whitening(z: Floats, weight: Floats, columns: list[int]) -> Spec | None:
         "columns": [columns[j] for j in used],
         "mean": mean,
         "projection": np.ascontiguousarray(
-            directions[:, small] / np.sqrt(variance[small])
+            directions[:, small] / np.outer(sd, np.sqrt(variance[small]))
         ),
     }
 
