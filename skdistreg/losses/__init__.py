@@ -1,7 +1,8 @@
 """Scoring rules on torch tensors: differentiable, with one value per row.
 
-Leading batch axes broadcast against each other. The losses check shapes but not
-values, so they never wait for a device, and a NaN in a row makes that row's loss NaN.
+Leading batch axes broadcast, but targets may not add axes to a batch of forecasts:
+``y`` of shape (n, 1) for n rows is an error. The losses check shapes but not values, so
+they never wait for a device, and a NaN in a row makes that row's loss NaN.
 First derivatives are computed in closed form; second derivatives are not available.
 """
 

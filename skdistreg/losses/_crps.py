@@ -172,8 +172,11 @@ def _ascending(
     grad_values = grad_y = grad_weights = None
     if needs[2]:
         # Half the weighted distance from each value to all others, negated.
-        grad_weights = _centred_cumsum(moments).addcmul_(errors, mass, value=-1)
-        grad_weights.mul_(2 * per_pair).add_(errors.abs(), alpha=per_draw)
+        pull = _centred_cumsum(moments).addcmul_(errors, mass, value=-1)
+        terms = errors.abs().mul_(per_draw).add_(pull, alpha=per_pair)
+        grad_weights = torch.add(terms, pull, alpha=per_pair, out=pull)
+        if not (needs[0] or needs[1]):
+            return terms.mul_(weights).sum(-1), (None, None, grad_weights)
 
     signs = errors.sign_()
     slopes = mass.sub_(weights, alpha=0.5).mul_(-2 * per_pair)

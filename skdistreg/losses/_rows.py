@@ -128,7 +128,7 @@ class _RowLoss(torch.autograd.Function):
             for rows in _chunks(batch, n_rows):
                 loss[rows], parts = kernel(needs, *(t[rows] for t in inputs))
                 for grad, part in zip(grads, parts, strict=False):
-                    if grad is not None:
+                    if grad is not None and part is not None:
                         grad[rows] = part
         ctx.save_for_backward(
             *(grad if need else None for grad, need in zip(grads, needs, strict=False))

@@ -115,6 +115,7 @@ def test_each_gradient_alone_and_repeatedly(loss, definition, shapes):
         leaf = inputs[index].requires_grad_()
         expected = torch.autograd.grad(definition(*inputs).sum(), leaf)
         total = 3 * loss(*inputs).sum()
+        torch.testing.assert_close(total, 3 * definition(*inputs).sum())
         for _ in range(2):
             (grad,) = torch.autograd.grad(total, leaf, retain_graph=True)
             assert_all_close([grad / 3], expected, 1e-9)
