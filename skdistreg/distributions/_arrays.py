@@ -40,7 +40,7 @@ def take_rows(table: Floats, index: Ints) -> Floats:
 
 
 def search_rows(table: Floats, keys: Floats, *, strict: bool) -> Ints:
-    """Count the entries of each sorted row up to (if strict, below) each of its keys."""
+    """Count the entries of each sorted row up to (if strict, below) each key."""
     before = np.less if strict else np.less_equal
     flat, starts, length = table.reshape(-1), row_starts(table), table.shape[-1]
     index = starts + np.zeros(keys.shape, dtype=np.intp)

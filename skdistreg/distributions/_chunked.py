@@ -86,12 +86,12 @@ class Chunked:
         return len(self._rows)
 
     def __getitem__(self, key: Any) -> Self:
-        """Select rows by an integer, slice, mask or index array; nothing is computed."""
+        """Select rows, lazily, by an integer, slice, mask or index array."""
         if not isinstance(key, slice):
             index = np.atleast_1d(key)
             if isinstance(key, tuple) or index.ndim > 1:
                 raise IndexError(
-                    "A distribution is indexed by rows only; marginal(j) gives an output."
+                    "Only rows can be indexed; marginal(j) selects an output."
                 )
             key = index if index.size else index.astype(np.intp)
         groups = None if self._groups is None else self._groups[key]

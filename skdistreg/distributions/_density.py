@@ -55,14 +55,9 @@ def fit_smoothing(
     rows = np.flatnonzero((weight > 0) & draws.support.contains(targets).all((1, 2)))
     if not len(rows):
         return DEFAULT.copy()
-    logs = np.hstack(
-        [
-            kernel_density(draws.select(rows[piece]), DEFAULT)(targets[rows[piece]])[
-                ..., 0
-            ]
-            for piece in pieces(len(rows), draws.values[0].size)
-        ]
-    )
+    chunks = [rows[piece] for piece in pieces(len(rows), draws.values[0].size)]
+    parts = [kernel_density(draws.select(c), DEFAULT)(targets[c]) for c in chunks]
+    logs = np.hstack(parts)[..., 0]
     return _fit_mixture(np.exp(logs - logs.max(axis=0)), weight[rows])
 
 

@@ -98,7 +98,10 @@ class Distribution(Chunked):
         Distribution
             Its results have no output axis.
         """
-        j = check_count(j, "j", low=0, high=self._n_outputs - 1)
+        if check_count(j, "j", low=0) >= self._n_outputs:
+            raise ValueError(
+                f"j must be below the number of outputs, {self._n_outputs}, got {j}."
+            )
         return self._map(methodcaller("marginal", j))
 
     def mean(self) -> Floats:

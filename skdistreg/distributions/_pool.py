@@ -1,0 +1,161 @@
+"""A mixture of forecasts of any kind."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import Floats
+from ._arrays import (
+    LEVEL_SLACK,
+    Bools,
+    accumulate,
+    log_sum_exp,
+    safe_log,
+    search_rows,
+    split_variance,
+    take_rows,
+    weighted_sum,
+)
+from ._block import Block
+from ._draws import Draws
+from ._roots import invert_cdf
+
+
+class Pool(Block):
+    """The mixture of p blocks for the same rows.
+
+    Parameters
+    ----------
+    blocks : sequence of Block
+        Their members count as different members of the pool.
+    weights : array of shape (p,) or (n, p)
+        Non-negative, and normalised here.
+    """
+
+    def __init__(self, blocks: Sequence[Block], weights: ArrayLike) -> None:
+        if len({(block.n_rows, block.n_outputs) for block in blocks}) != 1:
+            raise ValueError("Pooled forecasts must have the same rows and outputs.")
+        super().__init__(blocks[0].n_rows, blocks[0].n_outputs, blocks[0].vector)
+        shares = np.asarray(weights, dtype=np.float64)
+        shares = shares / shares.sum(axis=-1, keepdims=True)
+        shares = np.broadcast_to(shares, (self.n_rows, len(blocks)))
+        used = np.flatnonzero(shares.any(axis=0))
+        self.blocks, self.weights = [blocks[i] for i in used], shares[:, used]
+        self.discrete = all(block.discrete for block in self.blocks)
+
+    def _each(self, function: Callable[[Block], Floats]) -> Floats:
+        return np.stack([function(block) for block in self.blocks], axis=-1)
+
+    def _average(self, function: Callable[[Block], Floats]) -> Floats:
+        # Equal parts give exactly their value, such as a bound or a probability of 1.
+        parts = self._each(function)
+        average = weighted_sum(parts, self.weights)
+        return np.clip(average, parts.min(axis=-1), parts.max(axis=-1))
+
+    def _merge(self, parts: Sequence[Draws]) -> Draws:
+        labels, first = [], 0
+        for part in parts:
+            own = (
+                np.zeros(part.values.shape[-1])
+                if part.members is None
+                else part.members
+            )
+            labels.append(first + np.unique(own, return_inverse=True)[1])
+            first = labels[-1].max() + 1
+        return Draws.from_columns(
+            np.concatenate([part.values for part in parts], axis=-1),
+            np.hstack([p.weights * self.weights[:, [i]] for i, p in enumerate(parts)]),
+            np.concatenate(labels),
+            self.vector,
+        )
+
+    @cached_property
+    def _merged(self) -> Draws:
+        """The pool itself, if it is discrete."""
+        return self._merge([block.atoms() for block in self.blocks])
+
+    def atoms(self, joint: bool = False) -> Draws:
+        if self.discrete:
+            return self._merged
+        return self._merge([block.atoms(joint) for block in self.blocks])
+
+    def marginal(self, j: int) -> "Pool":
+        return Pool([block.marginal(j) for block in self.blocks], self.weights)
+
+    def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
+        on_mass = np.zeros(y.shape, dtype=bool)
+        for block in self.blocks:
+            y, found = block.snap(y, tolerance)
+            on_mass |= found
+        return y, on_mass
+
+    def mean(self) -> Floats:
+        return self._average(lambda block: block.mean())
+
+    def variance_components(self) -> tuple[Floats, Floats]:
+        parts = self._average(lambda block: np.stack(block.variance_components(), 1))
+        means = self._each(lambda block: block.mean())
+        return parts[:, 0], parts[:, 1] + split_variance(means, self.weights, None)[0]
+
+    def cdf(self, y: Floats, strict: bool = False) -> Floats:
+        return self._average(lambda block: block.cdf(y, strict))
+
+    def sf(self, y: Floats) -> Floats:
+        return self._average(lambda block: block.sf(y))
+
+    def logpdf(self, y: Floats) -> Floats:
+        logs = self._each(lambda block: block.logpdf(y))
+        return log_sum_exp(logs + safe_log(self.weights)[:, None])
+
+    def quantile(self, levels: Floats) -> Floats:
+        if self.discrete:
+            return self._merged.quantile(levels)
+        own = self._each(lambda block: block.quantile(levels))
+        present = self.weights[:, None, None] > 0
+        low = np.where(present, own, np.inf).min(axis=-1)
+        high = np.where(present, own, -np.inf).max(axis=-1)
+        edge = (levels <= 0) | (levels >= 1)
+        ends = np.where(levels <= 0, low, high)
+        low, high = np.where(edge, 0.0, low), np.where(edge, 0.0, high)
+        target = levels * (1 - LEVEL_SLACK)
+        for block in self.blocks:
+            if block.discrete:
+                low, high = self._between_atoms(block.atoms(), target, low, high)
+        return np.where(edge, ends, invert_cdf(self.cdf, target, low, high))
+
+    def _between_atoms(
+        self, part: Draws, target: Floats, low: Floats, high: Floats
+    ) -> tuple[Floats, Floats]:
+        """Narrow brackets until none of a part's atoms lies inside them."""
+        atoms = part.ordered[0]
+        first = search_rows(atoms, low, strict=False)
+        stop = search_rows(atoms, high, strict=True)
+        while (unsettled := first < stop).any():
+            middle = (first + stop) // 2 * unsettled
+            x = take_rows(atoms, middle)
+            reached = self.cdf(x) >= target
+            down, up = unsettled & reached, unsettled & ~reached
+            high, stop = np.where(down, x, high), np.where(down, middle, stop)
+            low, first = np.where(up, x, low), np.where(up, middle + 1, first)
+        return low, high
+
+    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        levels = rng.random((self.n_rows, n_samples))
+        chosen = search_rows(accumulate(self.weights), levels, strict=False)[:, None]
+        draws = np.empty((self.n_rows, self.n_outputs, n_samples))
+        for i, block in enumerate(self.blocks):
+            np.copyto(draws, block.sample(n_samples, rng), where=chosen == i)
+        return draws
+
+    def crps(self, y: Floats) -> Floats:
+        if self.discrete:
+            return self._merged.crps(y)
+        # The score is the parts' mean score less their distances from one another.
+        # Only those distances, which do not depend on y, come from quadrature.
+        rules = [block.atoms(joint=self.n_outputs > 1) for block in self.blocks]
+        origin = self.mean()
+        apart = np.stack([rule.crps(origin) for rule in rules], axis=-1)
+        gain = weighted_sum(apart, self.weights) - self._merge(rules).crps(origin)
+        return self._average(lambda block: block.crps(y)) - gain

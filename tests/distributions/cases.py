@@ -1,0 +1,124 @@
+"""One small forecast of every kind, shared by the property tests."""
+
+from functools import partial
+
+import numpy as np
+
+from skdistreg.distributions import Distribution
+from skdistreg.distributions._block import Block
+from skdistreg.distributions._density import DEFAULT, PAPER
+from skdistreg.distributions._draws import Draws
+from skdistreg.distributions._gaussian import GaussianMixture
+from skdistreg.distributions._pool import Pool
+from skdistreg.distributions._support import REAL_LINE, Support
+from skdistreg.distributions._transformed import Transformed
+
+N_ROWS = 4
+SUPPORTS = {
+    "real": REAL_LINE,
+    "positive": Support(0.0),
+    "interval": Support(-1.0, 2.5),
+    "integer": Support(integer=True),
+    "rating": Support(0, 4, integer=True),
+}
+
+
+def _rows_of(kind, arrays, options, rows):
+    return kind(*(np.asarray(array)[rows] for array in arrays), **options)
+
+
+def lazy(kind, *arrays, row_size=100, **options):
+    """Wrap ``kind(*arrays, **options)`` as a picklable Distribution."""
+    source = partial(_rows_of, kind, arrays, options)
+    return Distribution._lazy(source, len(arrays[0]), row_size)
+
+
+def draws(support=REAL_LINE, outputs=(), smoothing=DEFAULT, seed=0):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(1, 1.5, (N_ROWS, 150, *outputs))
+    weights = rng.gamma(4, size=(N_ROWS, 150)) * (np.arange(150) % 10 > 0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    options = {"members": np.arange(150) % 3, "smoothing": smoothing}
+    return lazy(Draws, values, weights, support=support, **options)
+
+
+def mixture(support=REAL_LINE, outputs=(), full=False, seed=1):
+    rng = np.random.default_rng(seed)
+    means = rng.normal(1, 1.2, (N_ROWS, 3, *outputs))
+    scales = rng.uniform(0.3, 1.0, means.shape)
+    if full:
+        below = np.tril(rng.normal(0, 0.5, (*means.shape, *outputs)), -1)
+        scales = below + scales[..., None] * np.eye(*outputs)
+    weights = rng.dirichlet([3, 3, 3], N_ROWS)
+    options = {"members": [0, 1, 0], "support": support}
+    return lazy(GaussianMixture, weights, means, scales, **options)
+
+
+def pool(*dists):
+    weights = np.arange(1.0, len(dists) + 1)
+    return Distribution._combine(dists, partial(Pool, weights=weights))
+
+
+def transformed(dist, inverse, forward):
+    return dist._map(partial(Transformed, inverse=inverse, forward=forward))
+
+
+def grow(z):
+    return 3 * np.expm1(z / 3)
+
+
+def shrink(y):
+    return 3 * np.log1p(y / 3)
+
+
+class Minimal(Block):
+    """A block with only the required methods, to exercise the defaults."""
+
+    def __init__(self, block):
+        super().__init__(block.n_rows, block.n_outputs, block.vector)
+        self.block = block
+
+    def quantile(self, levels):
+        return self.block.quantile(levels)
+
+    def cdf(self, y, strict=False):
+        return self.block.cdf(y, strict)
+
+    def logpdf(self, y):
+        return self.block.logpdf(y)
+
+    def marginal(self, j):
+        return Minimal(self.block.marginal(j))
+
+
+def _scalar_cases():
+    """Map names to a forecast and its support."""
+    cases = {"minimal": (mixture()._map(Minimal), REAL_LINE)}
+    for name, support in SUPPORTS.items():
+        mirrored = Support(-support.upper, -support.lower, support.integer)
+        kinds = {
+            "draws": draws(support),
+            "paper": draws(support, smoothing=PAPER),
+            "mixture": mixture(support),
+            "pooled-draws": pool(draws(support), draws(support, seed=2)),
+            "pooled": pool(draws(support), mixture(support), mixture(support, seed=3)),
+            "negated-draws": transformed(draws(mirrored), np.negative, np.negative),
+            "negated-mixture": transformed(mixture(mirrored), np.negative, np.negative),
+        }
+        cases |= {f"{kind}-{name}": (dist, support) for kind, dist in kinds.items()}
+    positive = SUPPORTS["positive"]
+    for kind in (draws, mixture):
+        dist = transformed(kind(positive), grow, shrink)
+        cases[f"grown-{kind.__name__}"] = dist, positive
+    return cases
+
+
+SCALAR = _scalar_cases()
+JOINT = {
+    "draws": draws(outputs=(2,)),
+    "paper": draws(outputs=(2,), smoothing=PAPER),
+    "diagonal": mixture(outputs=(2,)),
+    "full": mixture(outputs=(2,), full=True),
+    "pooled": pool(draws(outputs=(2,)), mixture(outputs=(2,), full=True)),
+    "grown": transformed(mixture(outputs=(2,), full=True), grow, shrink),
+}

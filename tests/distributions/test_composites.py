@@ -1,0 +1,133 @@
+"""Pools and transforms against distributions that are known in closed form."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.preprocessing import PowerTransformer, QuantileTransformer, StandardScaler
+
+from skdistreg.distributions import Distribution
+from skdistreg.distributions._draws import Draws
+from skdistreg.distributions._gaussian import GaussianMixture
+from skdistreg.distributions._pool import Pool
+from skdistreg.distributions._support import Support
+from tests.distributions.cases import draws, lazy, mixture, pool, transformed
+
+LEVELS = [0.001, 0.2, 0.5, 0.97]
+
+
+def normal(mean, scale, **options):
+    mean = np.reshape(mean, (-1, 1))
+    ones = np.ones(mean.shape)
+    return lazy(GaussianMixture, ones, mean, scale * ones, **options)
+
+
+def test_a_pool_of_normals_is_their_mixture():
+    pooled = pool(normal(0, 1), normal(4, 0.5))
+    truth = lazy(
+        GaussianMixture, [[1 / 3, 2 / 3]], [[0, 4]], [[1, 0.5]], members=[0, 1]
+    )
+    assert_allclose(pooled.quantile(LEVELS), truth.quantile(LEVELS))
+    assert_allclose(pooled.variance_components(), truth.variance_components())
+    assert_allclose(pooled.logpdf(1), truth.logpdf(1))
+    assert_allclose(pooled.crps(1), truth.crps(1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("other", [draws(seed=5), mixture()], ids=["draws", "mixture"])
+def test_weights_per_row_select_a_part(other):
+    first = np.array([True, False, False, True])
+    weights = np.c_[first, ~first]
+    pooled = Distribution._combine([draws(), other], partial(Pool, weights=weights))
+    for method, argument in [("quantile", [0, *LEVELS, 1]), ("logpdf", 1), ("crps", 1)]:
+        got, a, b = (getattr(d, method)(argument) for d in (pooled, draws(), other))
+        assert_allclose(got[first], a[first])
+        assert_allclose(got[~first], b[~first])
+
+
+def test_members_of_different_parts_stay_apart():
+    pooled = pool(draws(), draws(seed=5))
+    through_atoms = transformed(pooled, np.negative, np.negative)
+    assert_allclose(through_atoms.variance_components(), pooled.variance_components())
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_exponential_of_a_normal_is_lognormal(sign):
+    dist = transformed(
+        normal(sign * 0.3, 0.9), lambda z: np.exp(sign * z), lambda y: sign * np.log(y)
+    )
+    truth = stats.lognorm(0.9, scale=np.exp(0.3))
+    y = np.array([[-1, 0, 1e-9, 0.5, 7, 1e12]])
+    assert_allclose([*dist.mean(), *dist.var()], truth.stats(), rtol=1e-6)
+    assert_allclose(dist.quantile(LEVELS)[0], truth.ppf(LEVELS))
+    assert_allclose(dist.cdf(y), truth.cdf(y), atol=1e-10)
+    assert_allclose(dist.logpdf(y), truth.logpdf(y), rtol=1e-7)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-6, 0), (-1e6, 0), (1, 1e9)])
+def test_the_density_follows_an_affine_map(factor, shift):
+    dist = transformed(
+        draws(), lambda z: z * factor + shift, lambda y: (y - shift) / factor
+    )
+    y = np.array([[0, 0.5, -3]])
+    expected = draws().logpdf(y) - np.log(abs(factor))
+    assert_allclose(dist.logpdf(y * factor + shift), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [draws, mixture])
+def test_masses_survive_an_inexact_round_trip_and_take_no_jacobian(kind):
+    scaler = StandardScaler().fit([[0.1], [0.7], [33.3]])
+    latent = kind(Support(0, integer=True))
+    dist = transformed(latent, scaler.inverse_transform, scaler.transform)
+    counts = np.arange(4.0)[:, None]
+    y = scaler.inverse_transform(counts).T
+    assert_allclose(dist.logpdf(y), latent.logpdf(counts.T))
+    assert_allclose(dist.cdf(y), latent.cdf(counts.T), atol=1e-10)
+
+
+def box_cox(power):
+    transformer = PowerTransformer("box-cox", standardize=False).fit([[1], [2], [5]])
+    transformer.lambdas_ = np.array([power])
+    return transformer.inverse_transform, transformer.transform
+
+
+@pytest.mark.filterwarnings("ignore:Some values in column")
+@pytest.mark.parametrize(
+    "maps",
+    [box_cox(0.7), box_cox(-0.7), (np.square, np.sqrt)],
+    ids=["box-cox", "negative box-cox", "square root"],
+)
+@pytest.mark.parametrize("discrete", [False, True])
+def test_tails_outside_the_domain_of_the_inverse(maps, discrete):
+    centres = np.array([0.5, -0.3, -40, 40])
+    latent = normal(centres, 1.5)
+    if discrete:
+        latent = lazy(Draws, latent.sample(300, 0))
+    dist = transformed(latent, *maps)
+    samples, quantiles = dist.sample(2000, 0), dist.quantile(np.linspace(0, 1, 21))
+    for result in (samples, quantiles, dist.mean(), dist.std(), dist.crps(1)):
+        assert np.isfinite(result).all()
+        assert result.min() >= 0
+    assert_allclose(dist[0].median(), maps[0](latent[0].median()[:, None])[0])
+    assert_allclose(dist.cdf(1), (samples <= 1).mean(axis=1), atol=0.04)
+    assert np.isfinite(dist.logpdf(1)).all()
+    assert_array_equal(np.c_[dist.cdf(-1), dist.pdf(-1)], 0)
+
+
+def test_a_quantile_transform_gives_a_finite_density_beyond_its_data():
+    y = stats.expon.ppf(np.linspace(0.001, 0.999, 200))[:, None]
+    transformer = QuantileTransformer(n_quantiles=200, output_distribution="normal")
+    transformer.fit(y)
+    dist = transformed(
+        normal(0, 1), transformer.inverse_transform, transformer.transform
+    )
+    assert_allclose(dist.logpdf([[0.5, 2]]), [[-0.5, -2]], atol=0.05)
+    assert -30 < dist.logpdf(20)[0] < -5
+    assert dist.cdf(20) == 1
+
+
+def test_an_inverse_that_is_never_finite_is_an_error():
+    dist = transformed(normal(0, 1), lambda z: z * np.nan, np.log)
+    with pytest.raises(ValueError, match="inverse transform gives NaN"):
+        dist.mean()
