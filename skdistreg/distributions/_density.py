@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Smoothing = Literal["paper"] | Floats
 
 PAPER: Final = "paper"
-LADDER = 2.0 ** np.arange(-4, 3)
+LADDER = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0, 4.0])
 DEFAULT = np.array([0.01, 0.02, 0.05, 0.25, 0.62, 0.035, 0.01, 0.005])
 DEFAULT.setflags(write=False)
 

@@ -10,6 +10,7 @@ from scipy.stats import qmc
 from .._checks import Floats
 from . import _normal as normal
 from ._arrays import (
+    LEVEL_SLACK,
     Bools,
     Ints,
     accumulate,
@@ -127,6 +128,8 @@ class GaussianMixture(Block):
         levels = np.broadcast_to(levels, (n, k, levels.shape[-1]))
         latent = np.where(levels < 0.5, -np.inf, np.inf)
         wanted = np.nonzero((levels > 0) & (levels < 1))
+        if self.support.integer:  # a level on a step belongs to the lower value
+            levels = levels * (1 - LEVEL_SLACK)
         for piece in pieces(len(wanted[0]), c):
             row, output, point = (index[piece] for index in wanted)
             latent[row, output, point] = normal.mixture_quantile(
@@ -153,8 +156,8 @@ class GaussianMixture(Block):
             z, scales = self._scores(y), self.scales[:, :, None]
         else:
             errors = y[:, None] - self.means.mT[..., None]
-            z = np.linalg.solve(self.factors, errors).transpose(0, 2, 3, 1)
-            z = np.clip(z, -normal.FAR, normal.FAR)
+            whitened = np.linalg.solve(self.factors, errors).transpose(0, 2, 3, 1)
+            z = np.clip(whitened, -normal.FAR, normal.FAR)
             scales = np.abs(self.factors.diagonal(0, 2, 3)).mT[:, :, None]
         logs = -0.5 * z**2 - np.log(scales) - normal.LOG_ROOT_TAU
         support = self.support

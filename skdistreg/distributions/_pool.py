@@ -41,7 +41,7 @@ class Pool(Block):
         shares = np.asarray(weights, dtype=np.float64)
         shares = shares / shares.sum(axis=-1, keepdims=True)
         shares = np.broadcast_to(shares, (self.n_rows, len(blocks)))
-        used = np.flatnonzero(shares.any(axis=0))
+        used = np.flatnonzero(shares.any(axis=0)).tolist()
         self.blocks, self.weights = [blocks[i] for i in used], shares[:, used]
         self.discrete = all(block.discrete for block in self.blocks)
 

@@ -29,7 +29,7 @@ class Support:
         if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
             raise ValueError(
                 f"No {'whole ' if integer else ''}number lies between the bounds "
-                f"{lower} and {upper}."
+                f"{lower!r} and {upper!r}."
             )
         self.lower, self.upper = np.broadcast_arrays(low, high)
         self.integer = bool(integer)

@@ -1,7 +1,8 @@
 """A forecast seen through a monotone map of each output."""
 
+import warnings
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,9 @@ _PROBES = np.array([0.5, 0.1, 0.9, 1e-11, 1 - 1e-11])
 def _apply(function: Map, values: Floats) -> Floats:
     """Apply a map of (N, k) arrays to values (n, k, j)."""
     n, k, j = values.shape
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        # Values outside the map's domain are expected, and dealt with by the caller.
+        warnings.filterwarnings("ignore", "Some values in column|invalid value")
         mapped = function(np.array(values.mT).reshape(-1, k))  # it may work in place
     return np.asarray(mapped, dtype=np.float64).reshape(n, j, k).mT
 
@@ -36,7 +39,8 @@ class Transformed(Block):
     ``inverse`` and ``forward`` undo each other, take and return arrays of shape
     (N, k), and are monotone in each column. Z is confined to where ``inverse`` is
     finite and monotone: beyond that, as in the tail of a Box-Cox or square-root
-    transform, it counts as the row's last valid value.
+    transform, it counts as the row's last valid value. Quantiles and the cdf of a
+    continuous Z also stop where 1e-11 of its probability is left.
     """
 
     def __init__(self, block: Block, inverse: Map, forward: Map) -> None:
@@ -52,6 +56,7 @@ class Transformed(Block):
         self.anchor = np.where(np.isfinite(home), home, self.anchor)
         self.rising = ~(self._rise(self.anchor) < 0)
         self.low, self.high = self._find_limits(probes[..., 3:])
+        self.mapped = self._map_atoms(block.atoms()) if self.discrete else None
 
     def _find_anchor(self, latent: Floats) -> tuple[Floats, Floats]:
         """Return a valid latent value for each row, and its image."""
@@ -127,14 +132,8 @@ class Transformed(Block):
         values = self._to_target(latent.values)
         return Draws.from_columns(values, latent.weights, latent.members, self.vector)
 
-    @cached_property
-    def _mapped(self) -> Draws:
-        return self._map_atoms(self.block.atoms())
-
     def atoms(self, joint: bool = False) -> Draws:
-        if joint and not self.discrete:
-            return self._map_atoms(self.block.atoms(joint=True))
-        return self._mapped
+        return self.mapped or self._map_atoms(self.block.atoms(joint))
 
     def marginal(self, j: int) -> "Transformed":
         return Transformed(
@@ -151,14 +150,14 @@ class Transformed(Block):
         return self._to_target(self.block.sample(n_samples, rng))
 
     def quantile(self, levels: Floats) -> Floats:
-        if self.discrete:
-            return self._mapped.quantile(levels)
+        if self.mapped:
+            return self.mapped.quantile(levels)
         latent_levels = np.where(self.rising, levels, 1 - levels)
         return self._to_target(self.block.quantile(latent_levels))
 
     def cdf(self, y: Floats, strict: bool = False) -> Floats:
-        if self.discrete:
-            return self._mapped.cdf(y, strict)
+        if self.mapped:
+            return self.mapped.cdf(y, strict)
         ends = np.sort(self._to_target(np.concatenate([self.low, self.high], axis=-1)))
         first, last = ends[..., :1], ends[..., 1:]
         latent, exists, _ = self._locate(np.clip(y, first, last))

@@ -1,5 +1,6 @@
 """Pools and transforms against distributions that are known in closed form."""
 
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -86,13 +87,21 @@ def test_masses_survive_an_inexact_round_trip_and_take_no_jacobian(kind):
     assert_allclose(dist.cdf(y), latent.cdf(counts.T), atol=1e-10)
 
 
+def test_a_kept_forecast_does_not_keep_its_quadrature():
+    dist = transformed(normal(np.zeros(2000), 1), np.exp, np.log)
+    tracemalloc.start()
+    dist.mean()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1000 * len(dist)
+
+
 def box_cox(power):
     transformer = PowerTransformer("box-cox", standardize=False).fit([[1], [2], [5]])
     transformer.lambdas_ = np.array([power])
     return transformer.inverse_transform, transformer.transform
 
 
-@pytest.mark.filterwarnings("ignore:Some values in column")
 @pytest.mark.parametrize(
     "maps",
     [box_cox(0.7), box_cox(-0.7), (np.square, np.sqrt)],
@@ -113,6 +122,17 @@ def test_tails_outside_the_domain_of_the_inverse(maps, discrete):
     assert_allclose(dist.cdf(1), (samples <= 1).mean(axis=1), atol=0.04)
     assert np.isfinite(dist.logpdf(1)).all()
     assert_array_equal(np.c_[dist.cdf(-1), dist.pdf(-1)], 0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_yeo_johnson_tail_is_handled_without_a_warning():
+    transformer = PowerTransformer(standardize=False).fit([[1], [2], [5]])
+    transformer.lambdas_ = np.array([-0.3])
+    dist = transformed(
+        normal(0, 1), transformer.inverse_transform, transformer.transform
+    )
+    assert_allclose(dist.cdf(2), stats.norm.cdf(stats.yeojohnson(2.0, -0.3)))
+    assert np.isfinite(dist.mean()).all()
 
 
 def test_a_quantile_transform_gives_a_finite_density_beyond_its_data():

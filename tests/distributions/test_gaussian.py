@@ -70,6 +70,12 @@ def test_rounded_mixture_against_its_masses(scale, bounds):
     assert_allclose(dist.crps(3), np.sum((cdf - (points[:-1] >= 3)) ** 2), rtol=1e-4)
 
 
+def test_quantiles_of_a_rounded_mixture_undo_its_cdf():
+    dist = one_row([0.3, 0.7], [0, 4], [1, 2], support=Support(integer=True))
+    points = np.arange(-4.0, 12)[None]
+    assert_allclose(dist.quantile(dist.cdf(points)[0]), points)
+
+
 def test_a_forecast_far_beyond_its_bound_is_a_point_mass():
     dist = one_row([1], [-1e6], [1], support=Support(0))
     assert_allclose([dist.mean(), dist.var(), dist.crps(0), dist.logpdf(0)], 0)
