@@ -4,6 +4,8 @@ Rows come first. ``weights`` belong to draws and are normalised in each row;
 ``sample_weight`` belongs to rows. With ``y_true`` of shape (n, k), forecasts have a
 last axis of k too: :func:`energy_score` judges the outputs jointly, and the other
 scores average over them.
+
+The scorers, for ``scoring=``, take a fitted model instead and judge its distribution.
 """
 
 from skdistreg.metrics._calibration import calibration_error, pit_values
@@ -19,15 +21,33 @@ from skdistreg.metrics._quantiles import (
     interval_width,
     pinball_score,
 )
+from skdistreg.metrics._scorers import (
+    Scorer,
+    crps_scorer,
+    crps_skill_scorer,
+    make_interval_scorer,
+    make_pinball_scorer,
+    make_threshold_weighted_crps_scorer,
+    nll_scorer,
+)
+
+Scorer.__module__ = __name__  # pickles name the public path
 
 __all__ = [
+    "Scorer",
     "calibration_error",
     "coverage_score",
     "crps_score",
+    "crps_scorer",
     "crps_skill_score",
+    "crps_skill_scorer",
     "energy_score",
     "interval_score",
     "interval_width",
+    "make_interval_scorer",
+    "make_pinball_scorer",
+    "make_threshold_weighted_crps_scorer",
+    "nll_scorer",
     "pinball_score",
     "pit_values",
     "threshold_weighted_crps_score",

@@ -1,0 +1,99 @@
+"""Forecasts from inside scikit-learn's meta-estimators."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .distributions import Distribution
+from .distributions._transformed import Transformed
+
+
+@dataclass(frozen=True)
+class Unwrapped:
+    """A forecaster, and the transformers around it from the outside inwards."""
+
+    estimator: Any
+    feature_steps: list[Any]
+    target_steps: list[Any]
+
+
+def unwrap(model: Any) -> Unwrapped:
+    """Take a fitted nesting of meta-estimators apart."""
+    feature_steps, target_steps = [], []
+    while True:
+        if isinstance(model, FrozenEstimator):
+            model = model.estimator
+        elif hasattr(model, "predict_dist"):
+            return Unwrapped(model, feature_steps, target_steps)
+        elif isinstance(model, Pipeline):
+            check_is_fitted(model)
+            *steps, model = (step for _, step in model.steps)
+            # This leaves out "passthrough", None and samplers, which act in fit only.
+            feature_steps += [step for step in steps if hasattr(step, "transform")]
+        elif isinstance(model, TransformedTargetRegressor):
+            check_is_fitted(model)
+            target_steps.append(model.transformer_)
+            model = model.regressor_
+        elif hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        elif hasattr(model, "refit") and hasattr(model, "estimator"):
+            check_is_fitted(model)
+            raise ValueError(
+                f"This {type(model).__name__} kept no best_estimator_ to forecast "
+                "with. Fit it with refit=True, or with the name of a score."
+            )
+        else:
+            raise ValueError(
+                f"{type(model).__name__} does not predict a distribution. Pass a "
+                "skdistreg estimator, alone or inside a Pipeline, "
+                "TransformedTargetRegressor, search or FrozenEstimator."
+            )
+
+
+def predict_dist(model: Any, X: Any) -> Distribution:
+    """Return the forecast distributions of an estimator, wrapped or not.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A skdistreg estimator, alone or inside any nesting of ``Pipeline``,
+        ``TransformedTargetRegressor``, fitted searches and ``FrozenEstimator``.
+        A transform of the target must be monotone in each output.
+    X : array-like of shape (n, n_features)
+        The rows to forecast, as ``model.predict`` takes them.
+
+    Returns
+    -------
+    Distribution
+        The n forecasts. Everything, the density too, is in the original units.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from skdistreg import MDNRegressor, predict_dist
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), MDNRegressor(max_iter=2)).fit(X, y)
+    >>> predict_dist(model, X[:3]).interval(0.9).shape
+    (3, 2)
+    """
+    parts = unwrap(model)
+    for step in parts.feature_steps:
+        X = step.transform(X)
+    dist = parts.estimator.predict_dist(X)
+    if not isinstance(dist, Distribution):
+        raise ValueError(
+            f"{type(parts.estimator).__name__}.predict_dist must return a skdistreg "
+            f"Distribution, got {type(dist).__name__}."
+        )
+    for step in reversed(parts.target_steps):
+        dist = dist._map(
+            partial(Transformed, inverse=step.inverse_transform, forward=step.transform)
+        )
+    return dist

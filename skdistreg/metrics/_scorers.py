@@ -1,0 +1,238 @@
+"""Objects for scikit-learn's ``scoring=`` that judge the whole forecast."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from skdistreg._checks import Floats, check_levels, check_sample_weight
+from skdistreg._forecaster import mean_score
+from skdistreg._wrappers import predict_dist
+from skdistreg.distributions import Distribution
+from skdistreg.distributions._block import Block
+from skdistreg.distributions._draws import Draws
+from skdistreg.metrics._draws import _pool_crps, threshold_weighted_crps_score
+from skdistreg.metrics._inputs import average, check_targets
+from skdistreg.metrics._quantiles import interval_score, pinball_score
+
+Weight = ArrayLike | None
+
+
+def _crps(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
+    return -mean_score(dist, Distribution.crps, y, weight)
+
+
+def _nll(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
+    return mean_score(dist, Distribution.logpdf, y, weight)
+
+
+def _pinball(
+    dist: Distribution, y: ArrayLike, weight: Weight, quantiles: list[float]
+) -> float:
+    return -pinball_score(y, dist.quantile(quantiles), quantiles, sample_weight=weight)
+
+
+def _interval(
+    dist: Distribution, y: ArrayLike, weight: Weight, coverage: float
+) -> float:
+    return -interval_score(y, dist.interval(coverage), coverage, sample_weight=weight)
+
+
+def _marginals(dist: Distribution, y: ArrayLike) -> list[tuple[Distribution, Floats]]:
+    """Pair each output's forecast with its targets."""
+    targets = check_targets(y, "y")
+    if targets.shape != (len(dist), dist._n_outputs):
+        raise ValueError(
+            f"y must have shape {(len(dist), *dist._outputs)}, got {np.shape(y)}."
+        )
+    return [(dist.marginal(j), column) for j, column in enumerate(targets.T)]
+
+
+def _clip(block: Block, lower: float, upper: float) -> Draws:
+    atoms = block.atoms()
+    return Draws(atoms.values[:, 0].clip(lower, upper), atoms.weights)
+
+
+def _threshold_weighted_crps(
+    dist: Distribution, y: ArrayLike, weight: Weight, lower: float, upper: float
+) -> float:
+    clip = partial(_clip, lower=lower, upper=upper)
+    scores = [
+        _crps(marginal._map(clip), target.clip(lower, upper), weight)
+        for marginal, target in _marginals(dist, y)
+    ]
+    return float(np.mean(scores))
+
+
+def _crps_skill(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
+    weight = check_sample_weight(weight, len(dist))
+    used = weight > 0
+    skills = []
+    for marginal, target in _marginals(dist, y):
+        own = -_crps(marginal, target, weight)
+        pooled = _pool_crps(target[used], target[used], weight[used])
+        reference = average(pooled, weight[used])
+        skills.append(1 - own / reference if reference > 0 else float(own == 0))
+    return float(np.mean(skills))
+
+
+_SCORES: dict[str, Callable[..., float]] = {
+    "crps": _crps,
+    "crps_skill": _crps_skill,
+    "interval": _interval,
+    "nll": _nll,
+    "pinball": _pinball,
+    "threshold_weighted_crps": _threshold_weighted_crps,
+}
+
+
+class Scorer:
+    """The type of this module's scorers, for which higher is always better.
+
+    Use a ready one, such as ``crps_scorer``, or a ``make_*_scorer`` function.
+    ``scorer(model, X, y, sample_weight=None)`` scores any model that
+    :func:`skdistreg.predict_dist` accepts. Under metadata routing a scorer requests
+    ``sample_weight``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from skdistreg import MDNRegressor
+    >>> from skdistreg.metrics import crps_scorer
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> cross_val_score(MDNRegressor(max_iter=2), X, y, scoring=crps_scorer, cv=2) < 0
+    array([ True,  True])
+    """
+
+    def __init__(self, name: str, **options: Any) -> None:
+        self._name, self._options = name, options
+        self._weight_request: bool | str | None = True
+
+    def __call__(
+        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: Weight = None
+    ) -> float:
+        """Return the mean score of the forecasts for X, given the targets y."""
+        dist = predict_dist(estimator, X)
+        return _SCORES[self._name](dist, y, sample_weight, **self._options)
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{key}={value}" for key, value in self._options.items())
+        name = f"{self._name}_scorer"
+        return f"make_{name}({options})" if options else name
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> "Scorer":
+        """Return a copy that asks metadata routing for other weights, or for none.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            True to take ``sample_weight``, False to ignore it, None to refuse it, or
+            the name under which the scorer's own weights are passed.
+
+        Returns
+        -------
+        Scorer
+            A new scorer; the ready ones are shared, and so never change.
+        """
+        scorer = Scorer(self._name, **self._options)
+        scorer._weight_request = sample_weight
+        scorer.get_metadata_routing()  # checks the request
+        return scorer
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the scorer's request for ``sample_weight``."""
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Tell a search without metadata routing to pass its weights on."""
+        return True
+
+
+#: Minus the mean CRPS, which for several outputs is the energy score.
+crps_scorer = Scorer("crps")
+#: Minus the mean negative log-likelihood.
+nll_scorer = Scorer("nll")
+#: The share of the CRPS of the scored targets' own distribution that is removed.
+crps_skill_scorer = Scorer("crps_skill")
+
+
+def make_pinball_scorer(quantiles: ArrayLike) -> Scorer:
+    """Make a scorer of minus the mean pinball loss of some quantiles.
+
+    Parameters
+    ----------
+    quantiles : float or array-like of shape (q,)
+        Levels strictly between 0 and 1.
+
+    Returns
+    -------
+    Scorer
+        Minus :func:`pinball_score` of the forecast's exact quantiles.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import make_pinball_scorer
+    >>> make_pinball_scorer(0.95)
+    make_pinball_scorer(quantiles=[0.95])
+    """
+    levels = check_levels(quantiles, "quantiles").reshape(-1)
+    if levels.min() == 0 or levels.max() == 1:
+        raise ValueError(f"quantiles must be in the range (0, 1), got {quantiles!r}.")
+    return Scorer("pinball", quantiles=levels.tolist())
+
+
+def make_interval_scorer(coverage: float = 0.9) -> Scorer:
+    """Make a scorer of minus the mean interval score of central intervals.
+
+    Parameters
+    ----------
+    coverage : float, default=0.9
+        The intervals' probability, in [0, 1).
+
+    Returns
+    -------
+    Scorer
+        Minus :func:`interval_score` of the forecast's exact intervals.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import make_interval_scorer
+    >>> make_interval_scorer(0.8)
+    make_interval_scorer(coverage=0.8)
+    """
+    # Inside a search, an error would only show as a NaN score: raise it here.
+    interval_score([0], [[0, 0]], coverage)
+    return Scorer("interval", coverage=float(coverage))
+
+
+def make_threshold_weighted_crps_scorer(
+    *, lower: float = -np.inf, upper: float = np.inf
+) -> Scorer:
+    """Make a scorer of minus the mean CRPS over a range of thresholds.
+
+    Parameters
+    ----------
+    lower, upper : float, default=-inf, inf
+        The range that counts, as in :func:`threshold_weighted_crps_score`.
+
+    Returns
+    -------
+    Scorer
+        Exact for forecasts made of draws, and by a fixed quadrature for Gaussian
+        mixtures. Several outputs are averaged.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import make_threshold_weighted_crps_scorer
+    >>> make_threshold_weighted_crps_scorer(lower=20)
+    make_threshold_weighted_crps_scorer(lower=20.0, upper=inf)
+    """
+    # Inside a search, an error would only show as a NaN score: raise it here.
+    threshold_weighted_crps_score([0], [[0, 0]], lower=lower, upper=upper)
+    return Scorer("threshold_weighted_crps", lower=float(lower), upper=float(upper))
