@@ -1,0 +1,125 @@
+"""Conformity scores, and the forecast that a set of them calibrates.
+
+A target's score is its place on a ruler that the forecast lays along the target's
+axis. The ruler is marked at the forecast's quantiles and is linear between them.
+Beyond the outermost marks it goes on for ever, in steps of the forecast's spread, so
+that it tells a near miss from a far one. A place is a cell and a fraction of it:
+cell 0 runs down from the first mark, and the last cell up from the last mark.
+"""
+
+from typing import TypedDict
+
+import numpy as np
+
+from .._checks import Floats
+from ._arrays import Ints, search_rows, take_rows
+from ._block import Block
+from ._density import DEFAULT
+from ._draws import Draws
+from ._support import Support
+
+LEVELS = np.linspace(0.005, 0.995, 100)
+
+_MIN_STEP = 0.25  # of the typical spread
+_ROUNDING = 2.0**-46  # bounds the relative error of going to a score and back
+
+
+class Scores(TypedDict):
+    """Rising scores of one model, as plain values."""
+
+    typical_spread: float
+    cells: Ints
+    fractions: Floats
+    targets: Floats  # that gave the scores
+    ranks: Ints  # from 1 to the number of calibration rows
+
+
+def spread(marks: Floats) -> Floats:
+    """Return the mean distance (n,) of marks (n, q) from their middle one."""
+    return np.abs(marks - marks[:, [len(LEVELS) // 2]]).mean(axis=1)
+
+
+def _ruler(marks: Floats, typical_spread: float) -> tuple[Floats, Floats]:
+    """Return the origin and the length (n, q + 1) of every cell."""
+    # Without a floor, one miss of a very sharp row would blow up all the others.
+    step = np.maximum(spread(marks), _MIN_STEP * typical_spread)[:, None]
+    if typical_spread == 0:  # point forecasts: measure in the target's units
+        step = np.ones_like(step)
+    return np.hstack([marks[:, :1], marks]), np.hstack([step, np.diff(marks), step])
+
+
+def score_targets(
+    marks: Floats, y: Floats, typical_spread: float, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """Return the cells and fractions (n,) of targets among their marks (n, q)."""
+    targets = y[:, None]
+    below, up_to = (search_rows(marks, targets, strict=s) for s in (True, False))
+    origins, lengths = (take_rows(a, below) for a in _ruler(marks, typical_spread))
+    # A target on a point mass matches a run of marks, and takes any place along it.
+    tied = up_to > below
+    skipped, part = np.divmod(rng.random(targets.shape) * (up_to - below - 1), 1)
+    cells = np.where(tied, below + 1 + skipped.astype(np.intp), below)
+    fractions = np.where(tied, part, (targets - origins) / lengths)
+    return cells[:, 0], fractions[:, 0]
+
+
+def rank_scores(
+    cells: Ints, fractions: Floats, y: Floats, typical_spread: float, n_kept: int
+) -> Scores:
+    """Sort scores and keep at most ``n_kept``, most densely in the tails."""
+    ranks = np.arange(1, len(y) + 1)
+    if len(y) > n_kept:
+        shares = np.sin(np.linspace(0, np.pi / 2, n_kept)) ** 2
+        ranks = 1 + np.unique(np.rint(shares * (len(y) - 1))).astype(np.intp)
+    kept = np.lexsort([fractions, cells])[ranks - 1]
+    return {
+        "typical_spread": typical_spread,
+        "cells": cells[kept],
+        "fractions": fractions[kept],
+        "targets": y[kept],
+        "ranks": ranks,
+    }
+
+
+def _read_off(block: Block, scores: Scores) -> tuple[Floats, Floats]:
+    """Return the targets (n, m) that would get the scores, and their rounding error."""
+    marks = np.maximum.accumulate(block.quantile(LEVELS)[:, 0], axis=1)
+    origins, lengths = _ruler(marks, scores["typical_spread"])
+    origins = origins[:, scores["cells"]]
+    offsets = lengths[:, scores["cells"]] * scores["fractions"]
+    values = origins + offsets
+    errors = _ROUNDING * (np.abs(origins) + np.abs(offsets)) * (offsets != 0)
+    # A row that is forecast like a calibration row gets that row's very target.
+    same = np.abs(values - scores["targets"]) <= errors
+    return np.where(same, scores["targets"], values), errors * ~same
+
+
+def calibrate(
+    blocks: list[Block], scores: list[Scores], support: Support, unit: float
+) -> Draws:
+    """Return the conformal forecast, given each fold's forecast and scores.
+
+    Each of the n scores gives one atom. They are weighted so that the quantile at a
+    level t is at most atom number floor(t (n + 1)) up to the median, and at least
+    atom number ceil(t (n + 1)) above it, as far as those atoms exist.
+    """
+    values, errors = map(np.hstack, zip(*map(_read_off, blocks, scores), strict=True))
+    order = np.argsort(values, axis=1, kind="stable")
+    # A score that was not kept counts as its kept neighbour on the outer side.
+    ranks = [fold["ranks"] for fold in scores]
+    down = np.concatenate([np.diff(r, append=r[-1] + 1) for r in ranks])
+    up = np.concatenate([np.diff(r, prepend=0) for r in ranks])
+    n = up.sum()
+    most = (down[order].cumsum(axis=1) + 1) / (n + 1)
+    least = up[order].cumsum(axis=1) / (n + 1)
+    cumulative = np.clip(0.5, least, most)
+    cumulative[:, -1] = 1
+    # Rounding must not shut out a value that many targets share.
+    outwards = np.where(cumulative > 0.5, 1, -1)
+    return Draws(
+        take_rows(values, order) + outwards * take_rows(errors, order),
+        np.diff(cumulative, axis=1, prepend=0),
+        support=support,
+        smoothing=DEFAULT,
+        unit=unit,
+    )
