@@ -180,7 +180,7 @@ class ConformalRegressor(MetaEstimatorMixin, ForecasterMixin, BaseEstimator):
         self._support = [support.lower.item(), support.upper.item(), support.integer]
         self._unit = float(seen.std() or abs(seen[0]) or 1)
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(models[0], name):
                 setattr(self, name, getattr(models[0], name))
         return self

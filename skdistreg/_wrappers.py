@@ -24,7 +24,8 @@ class Unwrapped:
 
 def unwrap(model: Any) -> Unwrapped:
     """Take a fitted nesting of meta-estimators apart."""
-    feature_steps, target_steps = [], []
+    feature_steps: list[Any] = []
+    target_steps: list[Any] = []
     while True:
         if isinstance(model, FrozenEstimator):
             model = model.estimator

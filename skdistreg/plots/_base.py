@@ -1,0 +1,136 @@
+"""Axes, forecasts and horizontal positions, as all displays take them."""
+
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._checks import Floats, check_count
+from ..distributions import Distribution
+from ..distributions._draws import Draws
+from ..distributions._support import Support
+from ..metrics._inputs import check_targets
+
+Forecast = Distribution | ArrayLike
+Position = int | str | ArrayLike | None
+
+OBSERVED = {"s": 7, "color": "black", "alpha": 0.6, "linewidths": 0, "zorder": 3}
+
+
+class Display:
+    """Keeps the axes and the figure of the latest plot."""
+
+    ax_: Any
+    figure_: Any
+
+    def _use_axes(self, ax: Any) -> Any:
+        if ax is None:
+            try:
+                from matplotlib import pyplot
+            except ImportError as error:
+                raise ImportError(
+                    f"{type(self).__name__} needs matplotlib, which the plot extra "
+                    "provides: pip install 'skdistreg[plot]'."
+                ) from error
+            ax = pyplot.subplots(layout="constrained")[1]
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
+
+    def _label_rows(self, x: NDArray, label: str) -> None:
+        """Name both axes, for targets against positions x."""
+        self.ax_.set(xlabel=label, ylabel="Target")
+        if np.asarray(x).dtype.kind == "M":  # full dates would overlap
+            from matplotlib.dates import ConciseDateFormatter
+
+            axis = self.ax_.xaxis
+            axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+
+
+def one_output(
+    y_true: ArrayLike | None, y_pred: Forecast, output: int | None
+) -> tuple[Floats | None, Distribution]:
+    """Return the targets (n,) and the forecast of the output to plot."""
+    if isinstance(y_pred, Distribution):
+        dist = y_pred
+    else:
+        dist = Distribution.from_draws(y_pred)
+    n, k = len(dist), dist._n_outputs
+    if output is None and k > 1:
+        raise ValueError(f"The forecast has {k} outputs: choose one with output=.")
+    j = check_count(0 if output is None else output, "output", low=0, high=k - 1)
+    targets = None
+    if y_true is not None:
+        targets = check_targets(np.atleast_1d(y_true))
+        if targets.shape != (n, k):
+            raise ValueError(
+                f"The targets must have shape {(n, *dist._outputs)}, with one row per "
+                f"forecast, got {np.shape(y_true)}."
+            )
+        targets = targets[:, j]
+    dist = dist.marginal(j)
+    if not isinstance(y_pred, Distribution):
+        support = _guess_support(np.atleast_3d(np.asarray(y_pred, float))[..., j])
+        dist = dist._map(partial(_with_support, support=support))
+    return targets, dist
+
+
+def _guess_support(draws: Floats) -> Support:
+    """Find whole numbers, and piles at the extremes, in another model's draws."""
+    lower, upper = (
+        end if np.sum(draws == end, axis=1).max() > 1 else side * np.inf
+        for side, end in [(-1, draws.min()), (1, draws.max())]
+    )
+    return Support(lower, upper, bool(np.all(draws == np.rint(draws))))
+
+
+def _with_support(block: Any, support: Support) -> Draws:
+    return Draws(
+        block.values[:, 0], support=support, smoothing=block.smoothing, unit=block.unit
+    )
+
+
+def find_column(X: Any, x: Position) -> tuple[Any, str | None]:
+    """Return the values and the name of the column of X that ``x`` picks, if any."""
+    shape = np.shape(X)
+    if x is None and shape[1:] == (1,):
+        x = 0
+    if not isinstance(x, Integral | str):
+        return x, None
+    names = list(getattr(X, "columns", []))
+    if isinstance(x, str):
+        if x not in names:
+            raise ValueError(f"X has no column named {x!r}.")
+        return X[x], x
+    j = check_count(x, "x", low=0, high=shape[1] - 1)
+    if names:
+        return X[names[j]], str(names[j])
+    if hasattr(X, "tocsc"):
+        return X.tocsc()[:, [j]].toarray()[:, 0], f"Feature {j}"
+    return np.asarray(X)[:, j], f"Feature {j}"
+
+
+def place_rows(
+    dist: Distribution, x: ArrayLike | None, label: str | None
+) -> tuple[NDArray, NDArray, str]:
+    """Return the rows that have a position, in its order; the positions; a label."""
+    if x is None:
+        order = np.argsort(dist.median(), kind="stable")
+        return order, np.arange(len(dist)), label or "Rows, by predicted median"
+    label = label or str(getattr(x, "name", None) or "x")
+    if getattr(getattr(x, "dtype", None), "tz", None) is not None:
+        x = np.asarray(x, dtype="datetime64[us]")
+    values = np.asarray(x)
+    if values.dtype.kind != "M":
+        try:
+            values = values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"x must hold numbers or dates: {error}.") from error
+    if values.shape != (len(dist),):
+        raise ValueError(f"x must have shape ({len(dist)},), got {values.shape}.")
+    known = np.flatnonzero(np.isfinite(values))
+    if not len(known):
+        raise ValueError("x has only missing values.")
+    order = known[np.argsort(values[known], kind="stable")]
+    return order, values[order], label
