@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from sklearn.preprocessing import PowerTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdistreg import ConformalRegressor
+from skdistreg.distributions import Distribution
+from skdistreg.distributions._pool import Pool
 from skdistreg.metrics import coverage_score
 from tests.least_squares import LeastSquares, linear_data
 
@@ -249,3 +252,18 @@ def test_a_failed_fit_names_the_cause_and_keeps_the_model(cv, y, message):
 @parametrize_with_checks([conformal(), conformal(LeastSquares(n_draws=9), cv=2)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+class TwoBounds(LeastSquares):
+    """An even pool of the forecast clipped to [0, 2] and to [1, 4]."""
+
+    def predict_dist(self, X):
+        parts = [LeastSquares(width=0.1, support=ends) for ends in [(0, 2), (1, 4)]]
+        dists = [part.fit(*linear_data()).predict_dist(X) for part in parts]
+        return Distribution._combine(dists, partial(Pool, weights=[1, 1]))
+
+
+def test_a_pool_keeps_the_outer_bounds_of_its_parts():
+    model = conformal(TwoBounds()).fit(X, Y.clip(0, 4))
+    ends = model.predict_dist(X).interval(1)
+    assert (ends.min(), ends.max()) == (0, 4)
