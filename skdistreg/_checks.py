@@ -13,7 +13,8 @@ MAX_DRAWS = 1_000_000  # per row
 MAX_OUTPUTS = 100_000
 MAX_COMPONENTS = 10_000
 MAX_MEMBERS = 1_000
-MAX_ELEMENTS = 2**31  # of one array: an answer, or a network's weights
+MAX_WEIGHTS = 2**28  # of one layer, over all members
+MAX_ELEMENTS = 2**31  # of one array: an answer, or the draws of a training step
 
 
 def check_count(value: Any, name: str, *, low: int = 1, high: int | None = None) -> int:

@@ -1,0 +1,91 @@
+"""Training rows on a device, and which of them each member sees."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from torch import Tensor
+
+Index = NDArray[np.intp]
+
+
+class Batch(NamedTuple):
+    """Each member's rows: x (M, B, d), y (M, B, k) and weight (M, B), of n_rows."""
+
+    x: Tensor
+    y: Tensor
+    weight: Tensor
+    n_rows: int
+
+
+@dataclass(frozen=True)
+class Data:
+    """Encoded rows: features (n, d), dense or CSR; targets (n, k); weight (n,)."""
+
+    features: Any
+    targets: NDArray[np.float32]
+    weight: NDArray[np.float64]
+
+
+class DeviceData:
+    """Rows moved to the device once. Sparse features go a dense batch at a time."""
+
+    def __init__(self, data: Data, device: torch.device, dtype: torch.dtype) -> None:
+        self.like: dict[str, Any] = {"device": device, "dtype": dtype}
+        self.sparse = issparse(data.features)
+        self.features = data.features if self.sparse else self._move(data.features)
+        self.targets = self._move(data.targets)
+        self.weight = self._move(data.weight / data.weight.mean())
+
+    def _move(self, array: NDArray[Any]) -> Tensor:
+        # joblib's workers get read-only arrays, which torch does not wrap.
+        return torch.as_tensor(np.require(array, requirements="W"), **self.like)
+
+    def batch(self, rows: Tensor) -> Batch:
+        """Return the rows with the numbers ``rows``, (M, B)."""
+        flat = rows.reshape(-1)
+        if self.sparse:
+            x = self._move(self.features[flat.cpu().numpy()].toarray())
+        else:
+            x = self.features.index_select(0, flat)
+        y = self.targets.index_select(0, flat)
+        weight = self.weight.index_select(0, flat).view(rows.shape)
+        x, y = x.view(*rows.shape, -1), y.view(*rows.shape, -1)
+        return Batch(x, y, weight, len(self.weight))
+
+
+@dataclass(frozen=True)
+class Split:
+    """Who trains and validates on what.
+
+    Member j trains on the rows ``train[j]`` of ``data`` and validates on the rows
+    ``held_out[j]`` of ``held_out_data``, which may be ``data`` itself.
+    """
+
+    data: Data
+    train: Index
+    held_out_data: Data
+    held_out: Index
+
+    @property
+    def validates(self) -> bool:
+        return self.held_out.shape[1] > 0
+
+    def members(self, members: Index) -> Self:
+        """Return the split of some of the members."""
+        return replace(self, train=self.train[members], held_out=self.held_out[members])
+
+
+def hold_out(data: Data, n_members: int, n_held_out: int, seed: int) -> Split:
+    """Give each member its own fold, so that together they train on every row.
+
+    Folds are consecutive stretches of one shuffled order. Splits with the same seed
+    therefore hold out the same first rows, whatever their sizes.
+    """
+    n = len(data.weight)
+    order = np.random.RandomState(seed).permutation(n)
+    turns = np.stack([np.roll(order, -j * n_held_out) for j in range(n_members)])
+    return Split(data, turns[:, n_held_out:], data, turns[:, :n_held_out])

@@ -1,0 +1,277 @@
+"""Heads, which turn a trunk's features into a forecast."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ._layers import MemberLinear, MemberMLP, activate, uniform
+
+_LIMIT = 15.0  # of logits and softplus inputs, which otherwise drift without end
+
+
+def _normal_quantiles(n: int) -> Tensor:
+    return torch.special.ndtri((torch.arange(n, dtype=torch.float32) + 0.5) / n)
+
+
+class SamplingHead(nn.Module):
+    """Turn features and noise into weighted draws.
+
+    The first layer is linear in the features plus linear in the noise, so that each
+    row and each noise vector is multiplied once, and only their sums are formed for
+    every pair.
+
+    Parameters
+    ----------
+    n_members, in_features, noise_dim : int
+    n_outputs : int, default=1
+    layer_sizes : sequence of int, default=(32,)
+        The hidden layers that see the noise; at least one.
+    weighted : bool, default=True
+        Whether draws get learned weights.
+    n_heads : int, default=1
+        Draws, H, per noise vector.
+    n_head_layers : int, default=1
+        Sets, L, of heads. Each set is a forecast of its own.
+    location_scale : bool, default=False
+        Whether the features also shift and scale the draws directly.
+    activation, layer_norm, generator
+        As for :class:`MemberMLP`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skdistreg.nn import SamplingHead
+    >>> head = SamplingHead(5, 16, 4, n_heads=8)
+    >>> draws, weights = head(torch.zeros(5, 32, 16), torch.randn(5, 10, 4))
+    >>> draws.shape, weights.shape
+    (torch.Size([5, 32, 1, 10, 8, 1]), torch.Size([5, 32, 1, 10, 8]))
+    """
+
+    def __init__(
+        self,
+        n_members: int,
+        in_features: int,
+        noise_dim: int,
+        *,
+        n_outputs: int = 1,
+        layer_sizes: Sequence[int] = (32,),
+        weighted: bool = True,
+        n_heads: int = 1,
+        n_head_layers: int = 1,
+        location_scale: bool = False,
+        activation: str = "gelu",
+        layer_norm: bool = True,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        if len(layer_sizes) == 0:
+            raise ValueError("layer_sizes needs at least one layer for the noise.")
+        width, k = layer_sizes[0], n_outputs
+        self.parts = [width, k, k] if location_scale else [width]
+        self.features = MemberLinear(
+            n_members, in_features, sum(self.parts), generator=generator
+        )
+        # Without a direct scale, this is one layer over features and noise together.
+        fan_in = noise_dim * 0.7 if location_scale else noise_dim + in_features
+        self.noise = nn.Parameter(
+            uniform(fan_in**-0.5, n_members, noise_dim, width, generator=generator)
+        )
+        self.hidden = MemberMLP(
+            n_members,
+            width,
+            layer_sizes[1:],
+            activation=activation,
+            layer_norm=layer_norm,
+            generator=generator,
+        )
+        self.shape = (n_head_layers, k + weighted, n_heads)
+        self.out = MemberLinear(
+            n_members, layer_sizes[-1], math.prod(self.shape), generator=generator
+        )
+        self.weighted, self.n_outputs = weighted, k
+        with torch.no_grad():
+            self.features.weight[..., width:] *= 0.1
+            if k == 1:  # heads start on distinct parts of the distribution
+                bias = self.out.bias.view(n_members, *self.shape)
+                bias[:, :, 0] = _normal_quantiles(n_heads)
+
+    def forward(self, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Draw for every row with every noise vector.
+
+        Parameters
+        ----------
+        features : Tensor of shape (M, B, in_features)
+        noise : Tensor of shape (M, D, noise_dim)
+            Standard normal, and shared by the rows.
+
+        Returns
+        -------
+        draws : Tensor of shape (M, B, L, D, H, n_outputs)
+        weights : Tensor of shape (M, B, L, D, H), or None if not weighted
+            With a mean of 1 in each set. Several heads are normalised within each
+            noise vector, which keeps the vectors independent; a single head is
+            normalised across them.
+        """
+        units, *direct = self.features(features).split(self.parts, dim=-1)
+        units = units.unsqueeze(2) + torch.bmm(noise, self.noise).unsqueeze(1)
+        units = activate(units, self.hidden.activation, self.hidden.layer_norm)
+        out = self.out(self.hidden(units)).unflatten(-1, self.shape)
+        out = out.permute(0, 1, 3, 2, 5, 4)
+        draws, weights = out, None
+        if self.weighted:
+            draws, logits = out.split([self.n_outputs, 1], dim=-1)
+            axis = -1 if self.shape[2] > 1 else -2
+            weights = logits.squeeze(-1).softmax(axis) * logits.shape[axis - 1]
+        if direct:
+            location, scale = (t[:, :, None, None, None] for t in direct)
+            draws = torch.addcmul(location, functional.softplus(scale), draws)
+        return draws, weights
+
+
+class MixtureHead(nn.Module):
+    """Turn features into a Gaussian mixture, with the safeguards of Kelen et al.
+
+    Logits stay within ±15, and scales above softplus(-15).
+
+    Parameters
+    ----------
+    n_members, in_features, n_components : int
+    n_outputs : int, default=1
+    full_covariance : bool, default=True
+        Whether several outputs get Cholesky factors rather than standard deviations.
+    location_scale : bool, default=False
+        Whether all components share a learned shift and scale besides their own.
+    generator : torch.Generator, default=None
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skdistreg.nn import MixtureHead
+    >>> head = MixtureHead(5, 16, 10, n_outputs=2)
+    >>> mixture = head(torch.zeros(5, 32, 16))
+    >>> head.log_density(mixture, torch.zeros(5, 32, 2)).shape
+    torch.Size([5, 32])
+    """
+
+    def __init__(
+        self,
+        n_members: int,
+        in_features: int,
+        n_components: int,
+        *,
+        n_outputs: int = 1,
+        full_covariance: bool = True,
+        location_scale: bool = False,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        c, k = n_components, n_outputs
+        self.full = full_covariance and k > 1
+        self.shape = (c, k)
+        shared = k if location_scale and c > 1 else 0
+        below = c * k * (k - 1) // 2 if self.full else 0
+        self.parts = [c, c * k, c * k, below, shared, shared]
+        self.out = MemberLinear(
+            n_members, in_features, sum(self.parts), generator=generator
+        )
+        if location_scale:
+            with torch.no_grad():
+                self.out.weight *= 0.1
+                self.out.bias[..., c : c + c * k] *= in_features**0.5
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each row's mixture of c components.
+
+        Parameters
+        ----------
+        features : Tensor of shape (M, B, in_features)
+
+        Returns
+        -------
+        log_weights : Tensor of shape (M, B, c)
+        means : Tensor of shape (M, B, c, k)
+        scales : Tensor of shape (M, B, c, k) or (M, B, c, k, k)
+            Standard deviations, or lower Cholesky factors.
+        """
+        logits, means, scales, below, shift, stretch = self.out(features).split(
+            self.parts, dim=-1
+        )
+        c, k = self.shape
+        means, scales = means.unflatten(-1, (c, k)), scales.unflatten(-1, (c, k))
+        if shift.shape[-1]:
+            stretch = stretch.unsqueeze(-2)
+            means = shift.unsqueeze(-2) + functional.softplus(stretch) * means
+            scales = scales + stretch
+        scales = functional.softplus(scales.clamp_min(-_LIMIT))
+        if self.full:
+            # Unit triangular times the scales, so correlations are free of units.
+            rows, columns = torch.tril_indices(k, k, -1, device=features.device)
+            unit = torch.diag_embed(torch.ones_like(scales))
+            unit[..., rows, columns] = below.unflatten(-1, (c, -1))
+            scales = scales.unsqueeze(-1) * unit
+        return logits.clamp(-_LIMIT, _LIMIT).log_softmax(-1), means, scales
+
+    @staticmethod
+    def log_density(mixture: tuple[Tensor, Tensor, Tensor], y: Tensor) -> Tensor:
+        """Return the log density (M, B) at ``y`` (M, B, k) of the head's output."""
+        log_weights, means, scales = mixture
+        errors = y.unsqueeze(-2) - means
+        if scales.ndim > means.ndim:
+            z = torch.linalg.solve_triangular(scales, errors[..., None], upper=False)
+            z, scales = z.squeeze(-1), scales.diagonal(dim1=-2, dim2=-1)
+        else:
+            z = errors / scales
+        terms = (0.5 * z.clamp(-1e6, 1e6).square() + scales.log()).sum(-1)
+        constant = 0.5 * y.shape[-1] * math.log(2 * math.pi)
+        return (log_weights - terms).logsumexp(-1) - constant
+
+
+class NeighborsHead(nn.Module):
+    """Turn features into codes, whose distances say how alike two rows are.
+
+    Parameters
+    ----------
+    n_members, in_features : int
+    code_size : int, default=16
+    generator : torch.Generator, default=None
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skdistreg.nn import NeighborsHead
+    >>> head = NeighborsHead(1, 16)
+    >>> queries, candidates = head(torch.randn(1, 8, 16)), head(torch.randn(1, 99, 16))
+    >>> head.distances(queries, candidates).neg().softmax(-1).shape
+    torch.Size([1, 8, 99])
+    """
+
+    def __init__(
+        self,
+        n_members: int,
+        in_features: int,
+        code_size: int = 16,
+        *,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.out = MemberLinear(n_members, in_features, code_size, generator=generator)
+        self.log_scale = nn.Parameter(torch.zeros(n_members, 1, 1, dtype=torch.float32))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Return codes (M, B, code_size) for features (M, B, in_features)."""
+        # The factor lets the kernel's width adapt faster than the weights do.
+        return self.out(features) * (3 * self.log_scale).exp()
+
+    @staticmethod
+    def distances(queries: Tensor, candidates: Tensor) -> Tensor:
+        """Return Euclidean distances (M, B, C), smoothed to 0.01 at equal codes."""
+        ones = torch.ones_like
+        left, right = (t.square().sum(-1, keepdim=True) for t in (queries, candidates))
+        squares = torch.bmm(
+            torch.cat([-2 * queries, left + 1e-4, ones(left)], -1),
+            torch.cat([candidates, ones(right), right], -1).mT,
+        )
+        return squares.clamp_min(1e-4).sqrt()
