@@ -1,9 +1,34 @@
 """scikit-learn regressors that predict whole conditional distributions."""
 
+from . import datasets, distributions, losses, metrics, nn, plots
 from ._conformal import ConformalRegressor
+from ._estimators._crps import CRPSRegressor, WeightedCRPSRegressor
+from ._estimators._dense import DENSERegressor
+from ._estimators._mixture import DeepEnsembleRegressor, MDNRegressor
+from ._estimators._neighbors import NeighborsCRPSRegressor
+from ._estimators._pooled import PooledRegressor
 from ._model_selection import cross_val_predict_dist
+from ._version import __version__
 from ._wrappers import predict_dist
 
-__all__ = ["ConformalRegressor", "cross_val_predict_dist", "predict_dist"]
+__all__ = [
+    "CRPSRegressor",
+    "ConformalRegressor",
+    "DENSERegressor",
+    "DeepEnsembleRegressor",
+    "MDNRegressor",
+    "NeighborsCRPSRegressor",
+    "PooledRegressor",
+    "WeightedCRPSRegressor",
+    "__version__",
+    "cross_val_predict_dist",
+    "datasets",
+    "distributions",
+    "losses",
+    "metrics",
+    "nn",
+    "plots",
+    "predict_dist",
+]
 
 ConformalRegressor.__module__ = __name__  # pickles name the public path

@@ -47,6 +47,8 @@ class Rows:
         The caller's weights, summed over identical rows.
     index : ndarray of shape (n,)
         Where each row first occurs, with a positive weight, in the caller's X.
+    n_given : int
+        The number of rows in the caller's X.
     """
 
     features: Any
@@ -54,6 +56,12 @@ class Rows:
     y: Floats
     weight: Floats
     index: NDArray[np.intp]
+    n_given: int
+
+    def take(self, numbers: NDArray[np.intp]) -> "Rows":
+        """Return some of the rows."""
+        arrays = {k: a[numbers] for k, a in vars(self).items() if k != "n_given"}
+        return Rows(**arrays, n_given=self.n_given)
 
 
 class Encoding:
@@ -110,7 +118,20 @@ class Encoding:
         kept, weight = _positive_weights(sample_weight, len(y), names[2])
         y = check_support(y[kept], self.state["targets"], names[1])
         parsed = self._parse(table, kept)
-        return self._rows(parsed, y, merge_rows(parsed, y, weight), kept)
+        return self._rows(parsed, y, merge_rows(parsed, y, weight), kept, table)
+
+    def declares(self, target_bounds: Any, integer_target: Any) -> bool:
+        """Tell whether these parameters give the support that was fitted."""
+        y = np.zeros((1, self.n_outputs))
+        support = declare_support(y, target_bounds, integer_target)
+        names = "lower", "upper", "integer"
+        return all(np.array_equal(support[k], self.state["targets"][k]) for k in names)
+
+    def having_seen(self, y: Floats) -> "Encoding":
+        """Return the encoding in which outputs that vary in y are not constant."""
+        constant = self.y_constant & (y == self.y_center).all(axis=0)
+        targets = self.state["targets"] | {"constant": constant}
+        return Encoding(self.state | {"targets": targets})
 
     def _kinds(self) -> list[str]:
         if self.state["sparse"]:
@@ -134,7 +155,12 @@ class Encoding:
         return encode(parsed, self.state["features"], index, dtype)
 
     def _rows(
-        self, parsed: Parsed, y: Floats, merged: Merged, kept: NDArray[np.intp]
+        self,
+        parsed: Parsed,
+        y: Floats,
+        merged: Merged,
+        kept: NDArray[np.intp],
+        table: Table,
     ) -> Rows:
         y = y[merged.index]
         return Rows(
@@ -143,6 +169,7 @@ class Encoding:
             y=y,
             weight=merged.weight,
             index=kept[merged.index],
+            n_given=table.shape[0],
         )
 
 
@@ -208,7 +235,7 @@ def fit_encoding(
             "targets": support | fit_targets(y[merged.index], merged.shares()),
         }
     )
-    return encoding, encoding._rows(parsed, y, merged, kept)
+    return encoding, encoding._rows(parsed, y, merged, kept, table)
 
 
 def _positive_weights(

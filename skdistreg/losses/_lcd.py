@@ -75,6 +75,23 @@ def lcd_distance(
     >>> lcd_distance(torch.zeros(1, 1), torch.ones(1, 1), b_max=10, form="exact")
     tensor(2.8428)
     """
+    total = lcd_sum(a, b, a_weights, b_weights, b_max=b_max, form=form)
+    d = a.shape[-1]
+    if d > (1200 if total.dtype == torch.float64 else 150):
+        raise ValueError(f"The distance in {d} dimensions overflows {total.dtype}.")
+    return total * (math.pi ** (d / 2) / 8)
+
+
+def lcd_sum(
+    a: Tensor,
+    b: Tensor,
+    a_weights: Tensor | None,
+    b_weights: Tensor | None,
+    *,
+    b_max: float,
+    form: str,
+) -> Tensor:
+    """Return ``lcd_distance`` without its constant factor, in any dimension."""
     if not isinstance(form, str) or form not in _PROFILES:
         raise ValueError(f"form must be one of {list(_PROFILES)}, got {form!r}.")
     if not isinstance(b_max, Real) or not 0 < b_max < math.inf:
@@ -87,13 +104,9 @@ def lcd_distance(
     points = torch.cat([a, b], dim=-2)
     signed = torch.cat([a_weights, -b_weights], dim=-1)
     m, d = points.shape[-2:]
-    if d > (1200 if points.dtype == torch.float64 else 150):
-        raise ValueError(f"The distance in {d} dimensions overflows {points.dtype}.")
-
     profile = partial(_PROFILES[form], reach=4 * float(b_max) ** 2)
     kernel = partial(_signed_sum, profile=profile)
-    total = score_rows(kernel, (points, signed), points.shape[:-2], m * max(m, d))
-    return total * (math.pi ** (d / 2) / 8)
+    return score_rows(kernel, (points, signed), points.shape[:-2], m * max(m, d))
 
 
 def _equal_weights(points: Tensor) -> Tensor:

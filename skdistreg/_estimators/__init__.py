@@ -1,0 +1,1 @@
+"""The scikit-learn contract, once, and a short file for each method."""

@@ -1,0 +1,84 @@
+"""The training rows that a neighbours forecast rests on."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._checks import Floats
+from .._encoding import Rows
+from ._method import Plain
+
+MAX_ATOMS = 1024
+
+
+def choose_candidates(rows: Rows, earlier: Plain, limit: int, seed: int) -> Plain:
+    """Return at most ``limit`` of these and the earlier rows, sorted by target.
+
+    Each row draws a random ticket and the lowest stay, so a stream of chunks gives
+    a fair sample of all rows. ``number`` is the place in ``rows``, or -1.
+    """
+    offset = earlier.get("n_seen", 0)
+    n = len(rows.weight)
+    unit = rows.weight.min()
+    copies = rows.weight / unit
+    table = {
+        "y": rows.y,
+        "weight": rows.weight,
+        "index": rows.index + offset,
+        "number": np.arange(n),
+        "ticket": np.random.RandomState(seed).random_sample(n),
+        # A row that counts as c identical ones has c - 1 twins besides itself.
+        "twins": (rows.weight - unit) * np.allclose(copies, copies.round()),
+    }
+    features = rows.features
+    if earlier:
+        old = earlier | {"number": np.full(len(earlier["y"]), -1)}
+        table = {name: np.concatenate([old[name], a]) for name, a in table.items()}
+        stack = sparse.vstack if sparse.issparse(features) else np.vstack
+        features = stack([features_of(earlier), features])
+    kept = np.argsort(table["ticket"], kind="stable")[:limit]
+    kept = kept[np.argsort(table["y"][kept, 0], kind="stable")]
+    table = {name: array[kept] for name, array in table.items()}
+    starts = _group_starts(table["y"][:, 0])
+    return table | {
+        "features": _plain(features[kept]),
+        "starts": starts,
+        "n_seen": offset + rows.n_given,
+    }
+
+
+def features_of(candidates: Plain) -> Any:
+    """Return the candidates' encoded features, dense or CSR."""
+    stored = candidates["features"]
+    if isinstance(stored, dict):
+        parts = stored["data"], stored["indices"], stored["indptr"]
+        return sparse.csr_array(parts, shape=tuple(stored["shape"]))
+    return stored
+
+
+def _plain(features: Any) -> Any:
+    if not sparse.issparse(features):
+        return features
+    parts = {name: getattr(features, name) for name in ("data", "indices", "indptr")}
+    return parts | {"shape": [int(size) for size in features.shape]}
+
+
+def _group_starts(y: Floats) -> Any:
+    """Cut sorted targets into runs that each become one atom of a forecast.
+
+    Up to MAX_ATOMS distinct values each have their own. Beyond that, runs are equal
+    steps in a blend of rank and value, so that sparse tails stay resolved.
+    """
+    starts = np.flatnonzero(np.diff(y, prepend=-np.inf))
+    if len(starts) <= MAX_ATOMS:
+        return starts
+    place = 0.75 * starts / len(y) + 0.25 * (y[starts] - y[0]) / (y[-1] - y[0])
+    cell = np.floor(place * (MAX_ATOMS - 64) + 0.5 + 1e-9)
+    new = np.diff(cell, prepend=-1) > 0
+    # The 31 most frequent values, bounds among them, are never merged with others.
+    sizes = np.diff(starts, append=len(y))
+    frequent = np.argsort(-sizes, kind="stable")[:31]
+    frequent = frequent[sizes[frequent] > 1]
+    new[frequent] = new[np.minimum(frequent + 1, len(starts) - 1)] = True
+    return starts[new]

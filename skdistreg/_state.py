@@ -1,0 +1,5 @@
+"""How estimators are pickled."""
+
+
+class PickleMixin:
+    """Pickle an estimator as plain values."""
