@@ -8,6 +8,7 @@ from ._estimators._mixture import DeepEnsembleRegressor, MDNRegressor
 from ._estimators._neighbors import NeighborsCRPSRegressor
 from ._estimators._pooled import PooledRegressor
 from ._model_selection import cross_val_predict_dist
+from ._persistence._file import load, save
 from ._version import __version__
 from ._wrappers import predict_dist
 
@@ -24,11 +25,13 @@ __all__ = [
     "cross_val_predict_dist",
     "datasets",
     "distributions",
+    "load",
     "losses",
     "metrics",
     "nn",
     "plots",
     "predict_dist",
+    "save",
 ]
 
 ConformalRegressor.__module__ = __name__  # pickles name the public path

@@ -27,6 +27,7 @@ from ._model_selection import (
     requests_groups,
     select_rows,
 )
+from ._state import PickleMixin
 from ._wrappers import predict_dist
 from .distributions import Distribution
 from .distributions._arrays import LEVEL_SLACK, Bools
@@ -47,7 +48,9 @@ _MIN_FOLD_ATOMS = 128
 _SPREAD_ROWS = 256  # of the training rows, to find the typical spread
 
 
-class ConformalRegressor(MetaEstimatorMixin, ForecasterMixin, BaseEstimator):
+class ConformalRegressor(
+    MetaEstimatorMixin, ForecasterMixin, PickleMixin, BaseEstimator
+):
     """Calibrate a forecaster on held-out rows, for intervals with a guarantee.
 
     The errors on n held-out rows, each measured against that row's own forecast,

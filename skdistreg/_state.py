@@ -1,5 +1,65 @@
-"""How estimators are pickled."""
+"""The stored state of an estimator: its format number, migrations and pickling."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, Self
+
+from torch import nn
+
+from ._persistence._modules import pack_module, unpack_module
+
+State = dict[str, Any]
+
+# To change what estimators store (a new parameter counts), raise FORMAT and add the
+# function that takes an estimator's class and attributes from format n to n + 1 as
+# MIGRATIONS[n]. Files and pickles both pass through here.
+FORMAT = 1
+MIGRATIONS: dict[int, Callable[[type, State], State]] = {}
+
+
+def check_format(number: Any, what: str) -> int:
+    """Return a stored format number, if this release can read it."""
+    if type(number) is not int or number < 1:
+        raise ValueError(f"{what} has no valid format number, so it is damaged.")
+    if number > FORMAT:
+        raise ValueError(
+            f"{what} was stored by a newer skdistreg, in format {number}. This one "
+            f"reads formats up to {FORMAT}; upgrade skdistreg."
+        )
+    return number
+
+
+def stamped(estimator: Any) -> State:
+    """Return an estimator's attributes with the format number."""
+    return vars(estimator) | {"_format": FORMAT}
 
 
 class PickleMixin:
-    """Pickle an estimator as plain values."""
+    """Pickle an estimator as plain values and arrays, with a format number."""
+
+    def __getstate__(self) -> State:
+        state = stamped(self)
+        if isinstance(state.get("backbone"), nn.Module):
+            state["_packed_backbone"] = pack_module(state.pop("backbone"))
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        state = dict(state)
+        stored = check_format(state.pop("_format", None), f"This {type(self).__name__}")
+        for number in range(stored, FORMAT):
+            state = MIGRATIONS[number](type(self), state)
+        if "_packed_backbone" in state:
+            state["backbone"] = unpack_module(state.pop("_packed_backbone"))
+        vars(self).update(state)
+
+    # Copies skip the stored form, so that a backbone stays on its device.
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin

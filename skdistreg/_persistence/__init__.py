@@ -1,0 +1,1 @@
+"""Stored models: files of arrays and JSON, and backbones as plain values."""

@@ -1,0 +1,123 @@
+"""Small models and their data, for the tests of storing."""
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import csr_array
+from torch import nn
+
+import skdistreg as sk
+
+TINY = {"hidden_layer_sizes": (4,), "n_members": 2, "max_iter": 2, "random_state": 0}
+N_ROWS = 60
+
+
+def make_inputs():
+    """Return tables and targets, by arithmetic that stored forecasts can rely on."""
+    i = np.arange(N_ROWS)
+    X = np.column_stack([i * 7 % 31 / 10, i * 11 % 23 / 7 - 1, i**2 % 37 / 5])
+    y = X[:, 0] + X[:, 1] ** 2 + i * 13 % 17 / 20
+    table = pd.DataFrame(
+        {
+            "size": np.where(i % 9 == 4, np.nan, X[:, 0]),
+            "count": i % 5,
+            "open": i % 3 == 0,
+            "colour": [["red", "grün", None][k % 4 % 3] for k in i],
+            "shop": pd.Categorical([f"shop {k % 20}" for k in i]),
+            "day": np.datetime64("2020-01-01T00") + i * np.timedelta64(197, "h"),
+            "wait": i % 7 * np.timedelta64(90, "s"),
+        }
+    )
+    tables = {"array": X, "table": table, "sparse": csr_array(X * (X > 1))}
+    return tables, y
+
+
+class Gated(nn.Module):
+    """A backbone with code of its own."""
+
+    def __init__(self, width=4):
+        super().__init__()
+        self.value, self.gate = nn.Linear(3, width), nn.Linear(3, width)
+        self.register_buffer("shift", torch.ones(width), persistent=False)
+        self.gains = [torch.tensor(2.0)]
+        self.squash = nn.functional.softsign
+
+    def forward(self, x):
+        return self.gains[0] * self.value(x) * self.squash(self.gate(x)) + self.shift
+
+
+def standard_backbone():
+    return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Dropout(0.1))
+
+
+def fit_models():
+    """Return ``{name: fitted model}``; a name ends in the kind of table it takes."""
+    tables, y = make_inputs()
+    X, Y = tables["array"], np.column_stack([y, y**2 % 3])
+    draws = TINY | {"n_draws": 4}
+    plain = TINY | {"embed_features": False}
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        backbone, gated = standard_backbone(), Gated()
+    parts = [
+        ("mdn", sk.MDNRegressor(**plain)),
+        ("neighbors", sk.NeighborsCRPSRegressor(**plain)),
+    ]
+    cases = {
+        "crps-sparse": (sk.CRPSRegressor(**draws), y),
+        "crps-outputs-array": (sk.CRPSRegressor(**draws), Y),
+        "weighted-table": (sk.WeightedCRPSRegressor(**draws), y),
+        "weighted-counts-array": (
+            sk.WeightedCRPSRegressor(
+                **draws, integer_target=True, target_bounds=(0, None)
+            ),
+            np.floor(y),
+        ),
+        "mdn-outputs-array": (sk.MDNRegressor(**plain, n_components=2), Y),
+        "mdn-bayesian-array": (sk.MDNRegressor(**plain, bayesian=True), y),
+        "ensemble-bounds-array": (
+            sk.DeepEnsembleRegressor(**TINY, target_bounds=(0, 10)),
+            y,
+        ),
+        "ensemble-backbone-array": (
+            sk.DeepEnsembleRegressor(**TINY, backbone=backbone),
+            y,
+        ),
+        "mdn-gated-array": (sk.MDNRegressor(**TINY, backbone=gated), y),
+        "dense-array": (sk.DENSERegressor(**plain | {"n_members": 4}), y),
+        "neighbors-array": (sk.NeighborsCRPSRegressor(**TINY), y),
+        "pooled-array": (sk.PooledRegressor(parts, random_state=0), y),
+        "conformal-array": (
+            sk.ConformalRegressor(sk.MDNRegressor(**plain), cv=2, random_state=0),
+            y,
+        ),
+    }
+    models = {
+        name: model.fit(table_for(name), target)
+        for name, (model, target) in cases.items()
+    }
+    streamed = sk.WeightedCRPSRegressor(**draws | plain)
+    for rows in slice(30), slice(30, None):
+        streamed.partial_fit(X[rows], y[rows])
+    return models | {"weighted-streamed-array": streamed}
+
+
+def table_for(name):
+    return make_inputs()[0][name.rpartition("-")[2]]
+
+
+def forecasts(model, X):
+    """Return arrays that between them depend on all of a model's state."""
+    dist = sk.predict_dist(model, X[:6])
+    mean = dist.mean()
+    y = np.round(mean) + 1
+    return {
+        "mean": mean,
+        "std": dist.std(),
+        "quantiles": dist.quantile([0.13, 0.52, 0.91]),
+        "logpdf": dist.logpdf(y),
+    }
+
+
+def assert_same_forecasts(first, second, X):
+    np.testing.assert_equal(forecasts(first, X), forecasts(second, X))

@@ -1,0 +1,69 @@
+"""Models stored by earlier releases load and forecast as they did."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, clone
+
+import skdistreg
+from skdistreg._state import FORMAT
+from tests.persistence.make_stored_models import HERE, main, write_models
+from tests.persistence.models import Gated, forecasts, make_inputs, table_for
+
+ESTIMATORS = {
+    value
+    for value in vars(skdistreg).values()
+    if isinstance(value, type) and issubclass(value, BaseEstimator)
+}
+
+
+def check_folder(folder, rtol):
+    """Compare every model in a folder with its forecasts, and return their classes."""
+    kinds = set()
+    for record in sorted(Path(folder).glob("*.json")):
+        X, expected = table_for(record.stem), json.loads(record.read_text())
+        saved = skdistreg.load(record.with_suffix(".skd"), backbone=Gated())
+        pickled = pickle.loads(record.with_suffix(".pkl").read_bytes())
+        for model in saved, pickled:
+            for key, values in forecasts(model, X).items():
+                message = f"{record.stem}: {key}"
+                np.testing.assert_allclose(
+                    values, expected[key], rtol=rtol, atol=rtol, err_msg=message
+                )
+            clone(model)  # fails if a new parameter has no migration
+            if "streamed" in record.stem:
+                assert model.partial_fit(X, make_inputs()[1]).n_iter_ == 3
+            kinds.add(type(model))
+    return kinds
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_models_of_every_released_format_forecast_as_they_did(number):
+    kinds = check_folder(HERE / f"stored/format{number}", rtol=1e-6)
+    assert kinds, "Run tests/persistence/make_stored_models.py for a new format."
+    assert number < FORMAT or kinds == ESTIMATORS
+
+
+def test_a_fresh_process_gives_the_same_forecasts(models, tmp_path):
+    write_models(models, tmp_path)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 1e6
+    code = (
+        "import sys; from tests.persistence.test_stored_models import *; "
+        "assert check_folder(sys.argv[1], rtol=1e-12) == ESTIMATORS"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code, tmp_path], check=True, cwd=HERE / "../.."
+    )
+
+
+def test_the_script_does_not_overwrite(path, capsys):
+    path.write_text("released")
+    with pytest.raises(SystemExit):
+        main(["--folder", str(path.parent)])
+    assert "--overwrite" in capsys.readouterr().err
+    assert list(path.parent.iterdir()) == [path]
