@@ -30,6 +30,79 @@ CONFIGURATIONS: dict[str, dict[str, Any]] = {
     "pooled": {"class": "PooledRegressor"},
 }
 
+# The default WeightedCRPSRegressor with one ingredient taken out.
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "without_soap": {"solver": "adam"},
+    "without_embedding": {"embed_features": False},
+    "without_conditioning": {"condition_features": False},
+    "without_shortcuts": {"shortcuts": False},
+    "without_averaging": {"average_weights": False},
+    "without_calibration": {"calibrate": False},
+    "without_members": {"n_members": 1},
+}
+for name, params in ABLATIONS.items():
+    CONFIGURATIONS[name] = {"class": "WeightedCRPSRegressor", "params": params}
+
+
+def published_recipe(own: dict[str, Any], problem: Problem) -> dict[str, Any]:
+    """Return the settings of Kelen et al. (Appendix C.5), changed by ``own``."""
+    n_rows = round(0.8 * len(problem.y))
+    smallest = problem.dataset in ("boston", "concrete", "energy", "yacht")
+    return {
+        "n_members": 1,
+        "hidden_layer_sizes": (50, 50),
+        "shortcuts": False,
+        "embed_features": False,
+        "condition_features": False,
+        "solver": "adam",
+        "learning_rate": 1e-3,
+        "learning_rate_schedule": "constant",
+        "weight_decay": 1e-4 if smallest else 1e-6,
+        "average_weights": False,
+        "batch_size": max(int(n_rows**0.5) - 5, 1),
+        "max_iter": 1000,
+        "n_iter_no_change": 50,
+        "calibrate": False,
+    } | own
+
+
+_SAMPLER = {
+    "hidden_layer_sizes": (50,),
+    "sampler_layer_sizes": (50,),
+    "noise_dim": 100,
+    "n_draws": 100,
+    "n_predict_draws": 1000,
+}
+_WEIGHTED = _SAMPLER | {"n_heads": 1}
+# 100 draws in training and 1,000 in a forecast, counted over the heads of one set.
+_HEADS = _SAMPLER | {"n_heads": 20, "n_draws": 5, "n_predict_draws": 50}
+_LAYERED = _HEADS | {"n_head_layers": 10}
+_RELU = {"activation": "relu", "layer_norm": False}
+_FIVE = {"n_members": 5}
+PUBLISHED: dict[str, tuple[str, dict[str, Any]]] = {
+    "CRPS": ("CRPSRegressor", _SAMPLER),
+    "CRPS_e": ("CRPSRegressor", _SAMPLER | _FIVE),
+    "WCRPS": ("WeightedCRPSRegressor", _WEIGHTED),
+    "WCRPS_mh": ("WeightedCRPSRegressor", _HEADS),
+    "WCRPS_lmh": ("WeightedCRPSRegressor", _LAYERED),
+    "WCRPS_e": ("WeightedCRPSRegressor", _WEIGHTED | _FIVE),
+    "WCRPS_e_mh": ("WeightedCRPSRegressor", _HEADS | _FIVE),
+    "WCRPS_e_lmh": ("WeightedCRPSRegressor", _LAYERED | _FIVE),
+    "Ensembles": ("DeepEnsembleRegressor", _RELU | _FIVE),
+    "MDN": ("MDNRegressor", {"n_components": 100}),
+    "SHR": ("MDNRegressor", _RELU | {"n_components": 1}),
+    "MDN_bnn": ("MDNRegressor", _RELU | {"n_components": 100, "bayesian": True}),
+    "BNN": ("MDNRegressor", _RELU | {"n_components": 1, "bayesian": True}),
+    "DISCO": ("CRPSRegressor", _SAMPLER | _RELU | {"n_draws": 2}),
+}
+# The prefix keeps "paper_MDN" and "mdn" apart where file names ignore case.
+for name, (kind, params) in PUBLISHED.items():
+    CONFIGURATIONS[f"paper_{name}"] = {
+        "class": kind,
+        "params": partial(published_recipe, params),
+        "validate_on_tail": True,
+    }
+
 
 class Configured:
     """An estimator set up for one problem; ``fit`` returns the fitted estimator."""

@@ -34,13 +34,29 @@ def sampling_loss(draws: Tensor, y: Tensor, weights: Tensor | None) -> Tensor:
     normalised across draws it has no lower bound: a light draw lowers it for ever by
     moving away. None of the three forms here is ever negative.
     """
-    n_draws, n_heads = draws.shape[-3:-1]
+    n_draws, n_heads, n_outputs = draws.shape[-3:]
+    if weights is not None and n_draws == 2 and 1 < n_heads <= 16 and n_outputs == 1:
+        return _two_draw_loss(draws.squeeze(-1) - y.unsqueeze(-1), weights)
     pooled = draws.flatten(-3, -2), y, None if weights is None else weights.flatten(-2)
     if weights is None or n_heads == 1:
         return proper_score(*pooled, fair=weights is None)
     # Leaving pairs from the same noise vector out of the spread term is unbiased.
     each = proper_score(draws, y.unsqueeze(-2), weights, fair=False).mean(-1)
     return (n_draws * proper_score(*pooled, fair=False) - each) / (n_draws - 1)
+
+
+def _two_draw_loss(errors: Tensor, weights: Tensor) -> Tensor:
+    """Return the last of those forms directly, which for so few pairs beats sorting."""
+    n_heads = errors.shape[-1]
+    # With the rows last, every operation runs along one long axis.
+    rows = errors.shape[:-2]
+    errors, weights = (
+        t.reshape(-1, 2 * n_heads).T.contiguous() for t in (errors, weights)
+    )
+    (first, second), (left, right) = errors.chunk(2), weights.chunk(2)
+    spread = (((first.unsqueeze(1) - second).abs() * right).sum(1) * left).sum(0)
+    score = torch.sub((errors.abs() * weights).sum(0), spread, alpha=1 / n_heads)
+    return score.view(rows) / (2 * n_heads)
 
 
 class Sampling(Method):

@@ -28,7 +28,7 @@ def make_split(
         # A fifth of a small table, 400 rows of a middling one, then a twentieth.
         automatic = min(max(min(0.2 * n, 400), 0.05 * n), 5000)
         fraction = options["validation_fraction"]
-        n_held_out = int(np.clip(fraction * n if fraction else automatic, 1, n - 1))
+        n_held_out = min(max(round(fraction * n if fraction else automatic), 1), n - 1)
     return hold_out(data, n_groups, n_held_out, seed)
 
 

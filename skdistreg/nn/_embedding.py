@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from ._layers import uniform
 
 _LOWEST, _HIGHEST = 0.4, 40.0  # initial frequencies, in radians per standard deviation
-_GATE_GAIN, _AMPLITUDE_GAIN = 10.0, 0.5  # how fast these learn, beside other weights
-_AMPLITUDE = 0.1
+_FAINTEST, _BOLDEST = 0.015, 3.0  # the range of the members' factors on their cosines
+_AMPLITUDE = 0.3
+_GATE_GAIN = 0.4
 _OPEN_GATES = 10  # the gates of wider tables together pass no more than this many
 
 
@@ -26,7 +27,8 @@ class FeatureEmbedding(nn.Module):
     n_continuous : int
         Standardised columns. Each is joined by ``n_frequencies`` cosines of learned
         frequency, phase and amplitude, which resolve steps and fine detail. They
-        start faint, so smooth relations stay smooth.
+        range from faint in the first member, which suits smooth relations, to bold
+        in the last.
     n_plain : int, default=0
         Columns that get no cosines, such as indicators.
     cardinalities : sequence of int, default=()
@@ -74,6 +76,8 @@ class FeatureEmbedding(nn.Module):
             + len(cardinalities) * category_size
         )
         if self.gated:
+            # Among many columns, gates must close before the weights fit noise.
+            self.gate_gain = min(_GATE_GAIN * self.n_numbers, 60.0)
             self.gate = _zeros(n_members, 1, self.n_numbers)
         if self.periodic:
             shape = (n_members, 1, n_frequencies, n_continuous)
@@ -84,7 +88,10 @@ class FeatureEmbedding(nn.Module):
             amplitude = _AMPLITUDE * frequency.clamp_min(1) ** -0.5
             self.frequency = nn.Parameter(frequency)
             self.phase = nn.Parameter(uniform(math.pi, *shape, generator=generator))
-            self.amplitude = nn.Parameter(amplitude / _AMPLITUDE_GAIN)
+            self.amplitude = nn.Parameter(amplitude)
+            places = (torch.arange(n_members, dtype=torch.float32) + 0.5) / n_members
+            strength = _FAINTEST * (_BOLDEST / _FAINTEST) ** places
+            self.strength = nn.Buffer(strength.view(-1, 1, 1, 1))
         self.tables = nn.ParameterList(
             _zeros(n_members, size, category_size) for size in cardinalities
         )
@@ -94,13 +101,13 @@ class FeatureEmbedding(nn.Module):
         parts = [x[..., : self.n_numbers]]
         gate = x.new_ones(1, 1, self.n_numbers)
         if self.gated:
-            shares = (self.gate * (2 * _GATE_GAIN)).softmax(-1)
+            shares = (self.gate * self.gate_gain).softmax(-1)
             gate = (shares * min(self.n_numbers, _OPEN_GATES) + 1e-12).sqrt()
             parts[0] = parts[0] * gate
         if self.periodic:
             continuous = x[:, :, None, : self.n_continuous]
             waves = torch.addcmul(self.phase, continuous, self.frequency).cos()
-            gain = gate[:, :, None, : self.n_continuous] * _AMPLITUDE_GAIN
+            gain = gate[:, :, None, : self.n_continuous] * self.strength
             parts.append((waves * (self.amplitude * gain)).flatten(2))
         for column, table in enumerate(self.tables, self.n_numbers):
             codes = x[..., column, None].long().expand(-1, -1, table.shape[-1])

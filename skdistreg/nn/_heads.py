@@ -124,7 +124,9 @@ class SamplingHead(nn.Module):
         if self.weighted:
             draws, logits = out.split([self.n_outputs, 1], dim=-1)
             axis = -1 if self.shape[2] > 1 else -2
-            weights = logits.squeeze(-1).softmax(axis) * logits.shape[axis - 1]
+            # torch's softmax is slow on so short an axis.
+            weights = logits.squeeze(-1).clamp(-_LIMIT, _LIMIT).exp()
+            weights = weights / weights.mean(axis, keepdim=True)
         if direct:
             location, scale = (t[:, :, None, None, None] for t in direct)
             draws = torch.addcmul(location, functional.softplus(scale), draws)
