@@ -57,7 +57,7 @@ class Encoder:
             return "scalar", self.encode(np.asarray(value), where)
         if kind in (np.ndarray, np.memmap):
             return self._array(value, where)
-        if kind.__module__.startswith("pandas.") and hasattr(value, "to_numpy"):
+        if kind.__module__.split(".")[0] == "pandas" and hasattr(value, "to_numpy"):
             return self._array(value.to_numpy(), where)  # such as a choice of columns
         if isinstance(value, np.dtype) and _is_plain(value.str):
             return "dtype", value.str
