@@ -242,6 +242,9 @@ def _positive_weights(
     sample_weight: Any, n_rows: int, name: str
 ) -> tuple[NDArray[np.intp], Floats]:
     weight = check_sample_weight(sample_weight, n_rows, name)
+    with np.errstate(over="ignore"):
+        if np.isinf(weight.sum()):
+            raise ValueError(f"The sum of {name} is too large for float64.")
     kept = np.flatnonzero(weight)
     return kept, weight[kept]
 

@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import nn
@@ -29,14 +29,27 @@ def borrowed_generators(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+def copy_module(module: nn.Module) -> nn.Module:
+    """Return a deep copy, which torch refuses for the buffers of lazy layers."""
+    lazy = {
+        id(buffer): nn.UninitializedBuffer()
+        for buffer in module.buffers()
+        if nn.parameter.is_lazy(buffer)
+    }
+    return copy.deepcopy(module, lazy)
+
+
 def member_backbone(
     n_members: int, backbone: nn.Module, n_inputs: int
 ) -> tuple[nn.Module, int]:
     """Return a copy of the backbone for each member, and the width of its output."""
-    template = copy.deepcopy(backbone).to("cpu", torch.float32).eval()
+    template = copy_module(backbone).to("cpu", torch.float32).eval()
     probe = torch.zeros(2, n_inputs, dtype=torch.float32)
+    # Only lazy layers draw numbers here, so other forecasts wait for no other fit.
+    lazy = any(map(nn.parameter.is_lazy, template.parameters()))
+    own = borrowed_generators(0, probe.device) if lazy else nullcontext()
     try:
-        with borrowed_generators(0, probe.device), torch.no_grad():
+        with own, torch.no_grad():
             out = template(probe)
     except Exception as error:  # whatever the user's code raises
         raise ValueError(

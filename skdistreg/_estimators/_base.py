@@ -1,5 +1,6 @@
 """The scikit-learn contract, written once for every network estimator."""
 
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,15 +10,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._checks import MAX_DRAWS, MAX_ELEMENTS
 from .._encoding import Encoding, Rows, fit_encoding
 from .._forecaster import ForecasterMixin
 from .._state import PickleMixin
 from .._training import History, Settings, Split
 from ..distributions import Distribution
 from ..distributions._density import DEFAULT, PAPER
+from ._backbone import copy_module
 from ._calibration import HeldOut, fit_calibration
 from ._method import Method, Plain
-from ._model import Model, weights_of
+from ._model import Model, plain_torch, weights_of
 from ._parameters import (
     ARCHITECTURE,
     TRAINING,
@@ -64,6 +67,12 @@ class NetworkRegressor(ForecasterMixin, PickleMixin, Parameters, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.target_tags.multi_output = True
         return tags
+
+    def __sklearn_clone__(self) -> Self:
+        if not isinstance(self.backbone, torch.nn.Module):
+            return super().__sklearn_clone__()
+        bare = copy(self).set_params(backbone=None).__sklearn_clone__()
+        return bare.set_params(backbone=copy_module(self.backbone))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
@@ -145,6 +154,7 @@ class NetworkRegressor(ForecasterMixin, PickleMixin, Parameters, BaseEstimator):
         """Return the entries of the state that held-out rows improve."""
         return {"calibration": fit_calibration(model, held)}
 
+    @plain_torch(gradients=False)
     def _fit(
         self,
         given: Given,
@@ -161,22 +171,22 @@ class NetworkRegressor(ForecasterMixin, PickleMixin, Parameters, BaseEstimator):
         encoding, rows = self._encode(given, earlier)
         held_rows = validation and encoding.rows(*validation, type(self).__name__)
         method = self._method(self._spec(encoding, options, earlier), encoding)
+        _check_forecast_size(method)
 
         seed = earlier["seed"] if earlier else draw_seed(self.random_state)
         fold_seed = earlier.get("fold_seed", seed if fold_seed is None else fold_seed)
         n_calls = earlier.get("n_calls", 0) + 1
-        n_groups = 1 if method.joint else self.n_members
+        n_members = method.spec["n_members"]
+        n_groups = 1 if method.joint else n_members
         seeds = np.random.SeedSequence([seed, n_calls]).generate_state(n_groups + 1)
         options["early_stopping"] &= not streaming
         split = make_split(rows, held_rows, n_groups, options, fold_seed)
         settings = make_settings(method, split.train.shape[1], options, streaming)
 
-        with torch.inference_mode(False):
-            weights = earlier.get("weights") or weights_of(
-                method.network(
-                    self.n_members, torch.Generator().manual_seed(seed), self.backbone
-                )
-            )
+        generator = torch.Generator().manual_seed(seed)
+        weights = earlier.get("weights") or weights_of(
+            method.network(n_members, generator, self.backbone)
+        )
         resume = earlier.get("resume", {}) if streaming else {}
         weights, history = train_members(
             method,
@@ -261,11 +271,22 @@ class NetworkRegressor(ForecasterMixin, PickleMixin, Parameters, BaseEstimator):
         }
 
 
+def _check_forecast_size(method: Method) -> None:
+    size = method.spec["n_members"] * method.row_floats()
+    limit = min(4 * MAX_DRAWS * method.n_outputs, MAX_ELEMENTS // 4)
+    if size > limit:
+        raise ValueError(
+            f"The forecast of one row would hold {size:,} numbers, above the limit of "
+            f"{limit:,}. Lower the number of members, draws, heads or components."
+        )
+
+
 def _describe(
     encoding: Encoding, split: Split, settings: Settings, history: History
 ) -> Plain:
     """Return the public fitted attributes."""
     names, validation = encoding.feature_names_in, history.validation_loss
+    n_rows = len(split.data.weight)
     return ({} if names is None else {"feature_names_in_": names}) | {
         "n_features_in_": encoding.n_features_in,
         "n_outputs_": encoding.n_outputs,
@@ -277,5 +298,5 @@ def _describe(
         "max_iter_": settings.n_epochs,
         "batch_size_": settings.batch_size,
         "n_iter_no_change_": settings.patience,
-        "validation_fraction_": 1 - split.train.shape[1] / len(split.data.weight),
+        "validation_fraction_": (n_rows - split.train.shape[1]) / n_rows,
     }

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,7 +26,17 @@ from ._stretch import stretch
 Index = NDArray[np.intp]
 Weights = dict[str, NDArray[Any]]
 
-_CHUNK_FLOATS = 2**21
+# Of a chunk's features and forecasts. Hidden layers are some tens of times wider.
+_CHUNK_FLOATS, _CHUNK_ROWS = 2**17, 512
+
+
+@contextmanager
+def plain_torch(*, gradients: bool) -> Iterator[None]:
+    """Set aside the caller's gradient mode and default device, in this thread."""
+    # Any default device slows each operation, so none is set without need.
+    home = nullcontext() if torch.empty(0).is_cpu else torch.device("cpu")
+    with torch.inference_mode(False), torch.set_grad_enabled(gradients), home:
+        yield
 
 
 def weights_of(network: nn.Module) -> Weights:
@@ -82,7 +93,7 @@ class Model:
     def chunks(self, n_rows: int, n_columns: int) -> Iterator[slice]:
         """Cut rows so that their dense features and forecasts stay small."""
         size = self.state["spec"]["n_members"] * n_columns + self.row_floats
-        step = max(1, _CHUNK_FLOATS // size)
+        step = min(max(1, _CHUNK_FLOATS // size), _CHUNK_ROWS)
         return (slice(start, start + step) for start in range(0, n_rows, step))
 
     def inputs(self, features: Any) -> torch.Tensor:
@@ -93,12 +104,12 @@ class Model:
 
     def outputs(self, features: Any) -> torch.Tensor:
         """Return what the network itself gives for encoded rows."""
-        with self._lock, torch.inference_mode(False), torch.no_grad():
+        with self._lock, plain_torch(gradients=False):
             return self.network(self.inputs(features))
 
     def members(self, features: Any, numbers: Index | None = None) -> Members:
         """Forecast encoded rows; ``numbers`` says which training rows they are."""
-        with self._lock, torch.inference_mode(False), torch.no_grad():
+        with self._lock, plain_torch(gradients=False):
             given = self.network, self.inputs(features), self.state["extras"]
             if numbers is None:
                 return self.method.forecast(*given)

@@ -61,8 +61,9 @@ def flag(value: Any, name: str) -> bool:
 
 def sizes(at_least: int) -> Check:
     def check(value: Any, name: str) -> list[int]:
-        layers = [value] if isinstance(value, Integral) else value
-        listed = isinstance(layers, list | tuple | range | np.ndarray)
+        layers: Any = value.tolist() if isinstance(value, np.ndarray) else value
+        layers = [layers] if isinstance(layers, Integral) else layers
+        listed = isinstance(layers, list | tuple | range)
         if not listed or not at_least <= len(layers) <= 100:
             raise ValueError(
                 f"{name} must list the widths of {at_least} to 100 layers, "
@@ -80,7 +81,8 @@ def _backbone(value: Any, name: str) -> bool:
 
 
 def _verbose(value: Any, name: str) -> bool:
-    return bool(value if isinstance(value, bool) else check_count(value, name, low=0))
+    switch = isinstance(value, bool | np.bool_)
+    return bool(value if switch else check_count(value, name, low=0))
 
 
 def check_n_jobs(value: Any, name: str = "n_jobs") -> int | None:

@@ -11,7 +11,7 @@ from torch import nn
 from .._training import History, Settings, Split, train
 from ._backbone import borrowed_generators
 from ._method import Method, Plain
-from ._model import Weights, rebuild, weights_of
+from ._model import Weights, plain_torch, rebuild, weights_of
 
 
 def train_members(
@@ -58,7 +58,7 @@ def _train(
     resume: Plain,
 ) -> tuple[Weights, History]:
     own = nullcontext() if backbone is None else borrowed_generators(seeds[0], device)
-    with torch.inference_mode(False), torch.enable_grad(), own:
+    with plain_torch(gradients=True), own:
         network = rebuild(method, weights, backbone)
         history = train(network, method, split, settings, seeds, device, resume)
         return weights_of(network), history

@@ -38,7 +38,8 @@ class DeviceData:
         self.sparse = issparse(data.features)
         self.features = data.features if self.sparse else self._move(data.features)
         self.targets = self._move(data.targets)
-        self.weight = self._move(data.weight / data.weight.mean())
+        # The floor keeps a fold of very light rows from weighing nothing in float32.
+        self.weight = self._move(np.maximum(data.weight / data.weight.mean(), 1e-30))
 
     def _move(self, array: NDArray[Any]) -> Tensor:
         # joblib's workers get read-only arrays, which torch does not wrap.

@@ -18,13 +18,17 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def _check_size(n_weights: int, what: str) -> None:
+    if n_weights > MAX_WEIGHTS:
+        raise ValueError(
+            f"{what} would hold {n_weights:,} weights, above the limit of "
+            f"{MAX_WEIGHTS:,}. Use fewer members, units, heads or components."
+        )
+
+
 def uniform(bound: float, *shape: int, generator: torch.Generator | None) -> Tensor:
     """Return float32 weights between -bound and bound."""
-    if math.prod(shape) > MAX_WEIGHTS:
-        raise ValueError(
-            f"A layer of shape {shape} is above the limit of {MAX_WEIGHTS:,} weights. "
-            "Use fewer members, units, heads or components."
-        )
+    _check_size(math.prod(shape), f"A layer of shape {shape}")
     empty = torch.empty(shape, dtype=torch.float32)
     return empty.uniform_(-bound, bound, generator=generator)
 
@@ -125,6 +129,7 @@ class MemberMLP(nn.Module):
                 f"activation must be one of {list(ACTIVATIONS)}, got {activation!r}."
             )
         sizes = [in_features, *layer_sizes]
+        _check_size(n_members * sum(map(math.prod, pairwise(sizes))), "Hidden layers")
         self.layers = nn.ModuleList(
             MemberLinear(n_members, *pair, generator=generator)
             for pair in pairwise(sizes)
