@@ -5,16 +5,19 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, Tags, get_tags
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import Floats, check_sample_weight
+from .._encoding.targets import read_targets
 from .._forecaster import ForecasterMixin
 from .._state import PickleMixin
-from .._wrappers import predict_dist
+from .._wrappers import predict_dist, unwrap
 from ..distributions import Distribution
 from ._base import Given, NetworkRegressor, replace_fitted, validation_set
 from ._crps import WeightedCRPSRegressor
@@ -36,12 +39,13 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
     estimators : list of (str, estimator), default=None
         This package's estimators, whose parameters are reachable as ``name__param``.
         None is ``[("network", WeightedCRPSRegressor()), ("neighbors",
-        NeighborsCRPSRegressor())]``.
+        NeighborsCRPSRegressor())]``. ``fit`` always starts from fresh clones.
     weights : "auto" or array-like of shape (n_estimators,), default="auto"
         "auto" minimises the CRPS on the rows that the estimators hold out anyway, or
         on ``X_val``. Those weights may lean, row by row, to the sharper forecast.
         Pipelines and estimators without early stopping hold nothing out, so they
-        need ``X_val`` or given weights.
+        need ``X_val`` or given weights. Pipelines get ``sample_weight``, at their
+        last step, but not ``X_val``.
     categorical_features, target_bounds, integer_target, device : default=None
         Unless None, these replace the parameters of the same name in all estimators.
     n_jobs : int, default=None
@@ -194,8 +198,10 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
         )
         fitted, held = zip(*results, strict=True)
         if fixed is not None:
-            rule = {"base": fixed, "lean": 0.0, "mean": fixed}
+            rule = _fixed_rule(fixed)
         elif validation is not None:
+            n_rows = len(predict_dist(fitted[0], X_val))
+            read_targets(y_val, n_rows, type(self).__name__, "y_val")
             rule = fit_pool_weights(Evidence.from_validation(fitted, validation))
         else:
             rule = fit_pool_weights(Evidence.from_folds(fitted, held))
@@ -219,20 +225,33 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
         self
         """
         if hasattr(self, "estimators_"):
-            parts = {name: copy(part) for name, part in self.named_estimators_.items()}
-            rule = self._rule
+            parts, rule = self._continued(), self._rule
         else:
             parts = self._clones(draw_seed(self.random_state))
-            equal = np.full(len(parts), 1 / len(parts))
-            rule = {"base": equal, "lean": 0.0, "mean": equal}
+            rule = _fixed_rule(np.full(len(parts), 1 / len(parts)))
         if (fixed := self._given_weights(len(parts))) is not None:
-            rule = {"base": fixed, "lean": 0.0, "mean": fixed}
+            rule = _fixed_rule(fixed)
         for name, part in parts.items():
-            if not isinstance(part, NetworkRegressor):
+            if not isinstance(part, NetworkRegressor | PooledRegressor):
                 raise ValueError(f"{name!r} cannot be trained by partial_fit.")
             part.partial_fit(X, y, sample_weight)
         self._commit(parts, rule)
         return self
+
+    def _continued(self) -> dict[str, Any]:
+        """Return copies of the fitted estimators, with today's parameters."""
+        listed, parts = self._clones(0), self.named_estimators_
+        kinds = [[(k, type(v)) for k, v in d.items()] for d in (listed, parts)]
+        if kinds[0] != kinds[1]:
+            raise ValueError(
+                "Training cannot carry on, because estimators changed. Call fit to "
+                "start afresh."
+            )
+        for name, part in parts.items():
+            params = listed[name].get_params(deep=False)
+            params.pop("random_state", None)  # the fitted one's seed stays
+            listed[name] = copy(part).set_params(**params)
+        return listed
 
     def _given_weights(self, n_parts: int) -> Any:
         if isinstance(self.weights, str):
@@ -292,10 +311,22 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
         return row_weights(self._rule, np.stack(variances, axis=1))
 
 
+def _fixed_rule(weights: Floats) -> dict[str, Any]:
+    return {"base": weights, "lean": 0.0, "mean": weights}
+
+
 def _fit_part(part: Any, given: Given, validation: Given | None, seed: int) -> Any:
     """Return the fitted estimator and the rows that it held out."""
     if isinstance(part, NetworkRegressor):
         return part, part._fit(given, validation, fold_seed=seed)
     X, y, weight = given
-    params = {} if weight is None else {"sample_weight": weight}
-    return part.fit(X, y, **params), None
+    path, last = "", part
+    while isinstance(last, Pipeline) and not get_config()["enable_metadata_routing"]:
+        step, last = last.steps[-1]
+        path += f"{step}__"
+    params = {} if weight is None else {f"{path}sample_weight": weight}
+    if validation and isinstance(part, PooledRegressor):
+        names = "X_val", "y_val", "sample_weight_val"
+        params |= dict(zip(names, validation, strict=True))
+    unwrap(part.fit(X, y, **params))  # which refuses a model of points
+    return part, None
