@@ -1,0 +1,38 @@
+"""What is particular to DENSE."""
+
+import numpy as np
+import pytest
+
+from tests.estimators.cases import assert_valid, linear
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{}, {"lcd_form": "exact"}, {"lcd_form": "asymptotic", "b_max": 100}],
+    ids=str,
+)
+def test_the_full_batch_solver(make, form):
+    X, y = linear(50, noise=0.1)
+    plain = {"embed_features": False, "early_stopping": False, "n_members": 4}
+    model = make("DENSE", solver="lbfgs", max_iter=25, **plain, **form).fit(X, y)
+    assert model.batch_size_ == 50
+    assert np.all(np.diff(model.loss_curve_[:, 0]) <= 1e-9)
+    assert model.score(*linear(seed=1, noise=0.1)) > 0.85
+
+
+def test_a_full_batch_that_is_too_large_names_the_cure(make):
+    with pytest.raises(ValueError, match=r"limit.*solver='adam'"):
+        make("DENSE", solver="lbfgs").fit(*linear(20_000))
+
+
+def test_more_columns_than_a_batch_has_rows(make):
+    X, y = linear()
+    X = np.hstack([X, np.random.default_rng(1).normal(size=(200, 40))])
+    assert make("DENSE").fit(X, y).score(X, y) > 0.75
+
+
+def test_a_single_member(make):
+    X, y = linear()
+    model = make("DENSE", n_members=1).fit(X, y)
+    assert_valid(model.predict_dist(X[:5]))
+    assert model.score_nll(*linear(seed=1)) < 1

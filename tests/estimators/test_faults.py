@@ -1,0 +1,207 @@
+"""Interrupts, threads, limits, memory and odd input."""
+
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
+from pkgutil import resolve_name
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_array_equal
+from sklearn.exceptions import NotFittedError
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from tests.estimators.cases import ALL, assert_valid, forecast, linear
+
+X, y = linear(60)
+
+
+@pytest.mark.parametrize("name", ["CRPS", "Pooled"])
+@pytest.mark.parametrize(
+    ("method", "place", "error"),
+    [
+        ("fit", "_estimators._base.make_split", KeyboardInterrupt),
+        ("fit", "_training._loop.Trainer.validate", KeyboardInterrupt),
+        ("fit", "_estimators._calibration.fit_smoothing", MemoryError),
+        ("partial_fit", "_training._optimizers.Adam.step", KeyboardInterrupt),
+        ("partial_fit", "_estimators._base._describe", RuntimeError),
+    ],
+)
+def test_a_failed_fit_changes_nothing(make, monkeypatch, name, method, place, error):
+    def start():
+        model = make(name, max_iter=2, warm_start=True, calibrate="fit_" in place)
+        return model.partial_fit(X, y)
+
+    def fail(model):
+        """Raise at the last call, when the most has been done."""
+        calls, original = count(1), resolve_name(f"skdistreg.{place}")
+
+        def wrapper(*args, **kwargs):
+            if next(calls) == last:
+                raise error
+            return original(*args, **kwargs)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(f"skdistreg.{place}", wrapper)
+            getattr(model, method)(X, -y)
+        return next(calls) - 1
+
+    last = None
+    last = fail(start())
+    model, twin, unfitted = start(), start(), make(name, max_iter=2)
+    for estimator in (model, unfitted):
+        with pytest.raises(error):
+            fail(estimator)
+    with pytest.raises(NotFittedError):
+        unfitted.predict(X)
+    assert not [key for key in vars(unfitted) if key.endswith("_")]
+    assert_array_equal(model.predict(X), twin.predict(X))
+    assert_array_equal(*(m.partial_fit(X, y).predict(X) for m in (model, twin)))
+
+
+def assert_threads_agree(model):
+    shared = model.predict_dist(X[:24])
+
+    def work(i):
+        rows = slice(3 * i, 3 * i + 3)
+        results = model.predict(X[rows]), shared.median(), shared[rows].logpdf(y[rows])
+        return np.concatenate(results)
+
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(work, range(8)))
+    assert_array_equal(results, [work(i) for i in range(8)])
+
+
+def test_eight_threads_agree_with_one(fitted, name):
+    assert_threads_agree(fitted(name))
+
+
+def test_eight_threads_and_modules_that_swap_their_weights(make):
+    backbone = nn.Sequential(nn.LazyLinear(4), nn.BatchNorm1d(4))
+    model = make("MDN", bayesian=True, backbone=backbone, max_iter=1)
+    assert_threads_agree(model.fit(X, y))
+
+
+class Watch(TorchFunctionMode):
+    """Fail on a tensor of more than ``limit`` numbers; tracemalloc sees none."""
+
+    def __init__(self, limit):
+        super().__init__()
+        self.limit = limit
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        assert not hasattr(result, "is_meta") or result.numel() <= self.limit
+        return result
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "n_outputs"),
+    [
+        ("CRPS", {"n_members": 10**6}, 1),
+        ("CRPS", {"n_draws": 10**9}, 1),
+        ("CRPS", {"n_draws": 10**6}, 1),
+        ("CRPS", {"n_predict_draws": 10**9}, 1),
+        ("CRPS", {"hidden_layer_sizes": (10**10,)}, 1),
+        ("CRPS", {"hidden_layer_sizes": (10**5, 10**5)}, 1),
+        ("CRPS", {"n_predict_draws": 10**5, "n_members": 1000}, 1),
+        ("WeightedCRPS", {"n_heads": 10**4, "n_predict_draws": 10**5}, 1),
+        ("MDN", {"n_components": 10**9}, 1),
+        ("MDN", {"n_components": 1000}, 500),
+        ("DENSE", {"n_members": 1000, "batch_size": 60}, 1),
+    ],
+    ids=str,
+)
+def test_a_request_past_a_limit_is_refused_at_once(make, name, params, n_outputs):
+    def fit():
+        with Watch(10**5), pytest.raises(ValueError, match="limit"):
+            make(name, **params).fit(X, np.tile(y[:, None], n_outputs))
+
+    assert peak_bytes(fit) < 10**7
+
+
+def test_limits_on_outputs_and_answers(make, fitted):
+    with pytest.raises(ValueError, match="limit"):
+        make("CRPS").fit(X, np.broadcast_to(0.0, (len(X), 10**7)))
+    for rows, n_samples in [(X, 10**9), (np.zeros((5000, 3)), 10**6)]:
+        with pytest.raises(ValueError, match="limit"):
+            fitted("CRPS").sample(rows, n_samples)
+
+
+def test_prediction_memory_follows_the_answer(make):
+    model = make("WeightedCRPS", n_predict_draws=64, max_iter=1).fit(X, y)
+    rows = linear(4000)[0]
+    peak = peak_bytes(partial(model.predict_quantiles, rows, [0.1, 0.9]))
+    all_draws = len(rows) * 2 * 64 * model.n_heads_ * 8
+    assert peak < all_draws / 2
+
+
+def test_calibration_works_in_chunks(make):
+    model = make("CRPS", n_predict_draws=256, max_iter=1, batch_size=500)
+    X_val, y_val = linear(600)
+    with Watch(2**22 + 2**20):
+        model.fit(X, y, X_val=X_val, y_val=y_val)
+
+
+ODD = st.sampled_from([0.0, 1.0, -1.0, 2.0, 0.5, 1e-300, 1e-9, 1e12, -1e30, 1e100])
+SWITCHES = ["layer_norm", "shortcuts", "embed_features", "condition_features"]
+SWITCHES += ["early_stopping", "calibrate", "average_weights"]
+PARAMETERS = st.fixed_dictionaries(
+    {"max_iter": st.integers(1, 2), "n_members": st.integers(1, 4)},
+    optional=dict.fromkeys(SWITCHES, st.booleans())
+    | {
+        "hidden_layer_sizes": st.lists(st.integers(1, 4), max_size=2),
+        "batch_size": st.sampled_from([1, 7, 10**9]),
+        "solver": st.just("soap"),
+        "validation_fraction": st.sampled_from([0.001, 0.5, 0.999]),
+        "categorical_features": st.just([0]),
+    },
+)
+
+
+@st.composite
+def problems(draw):
+    n, d = draw(st.sampled_from([2, 3, 11, 25])), draw(st.integers(1, 3))
+    X = draw(arrays(float, (n, d), elements=ODD | st.just(np.nan) | st.floats(-9, 9)))
+    tail = draw(st.sampled_from([(), (), (1,), (2,), (6,)]))
+    y = draw(arrays(float, (n, *tail), elements=ODD | st.floats(-9, 9)))
+    weights = arrays(float, n, elements=st.sampled_from([1, 0, 3, 1e-30, 1e30]))
+    params = draw(PARAMETERS)
+    if draw(st.booleans()):
+        y, params["integer_target"] = y.round(), True
+    if draw(st.booleans()):
+        y, params["target_bounds"] = y.clip(0), (0, None)
+    return X, y, draw(st.none() | weights.filter(np.any)), params
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", ALL)
+@settings(max_examples=12)
+@given(problem=problems(), method=st.sampled_from(["fit", "fit", "partial_fit"]))
+def test_odd_tables_and_parameters_give_a_valid_forecast(make, name, problem, method):
+    X, y, weights, params = problem
+    model = make(name, **params)
+    if name == "Pooled" and params.get("early_stopping") is False:
+        model.set_params(weights=[1, 2])
+    getattr(model, method)(X, y, weights)
+    dist = model.predict_dist(X[:3])
+    assert_valid(dist)
+    assert np.isfinite(dist.crps(y[:3])).all()
+    if y.ndim == 1:
+        assert not np.isnan(dist.logpdf(y[:3])).any()
+    if "target_bounds" in params:
+        assert forecast(model, X[:3]).min() >= 0

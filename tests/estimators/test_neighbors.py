@@ -1,0 +1,84 @@
+"""What is particular to learned neighbours."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.estimators.cases import linear
+
+X, y = linear()
+X_new, y_new = linear(20, seed=1)
+
+
+@pytest.fixture
+def neighbors(make):
+    return partial(make, "NeighborsCRPS")
+
+
+def test_draws_are_training_targets(fitted, neighbors):
+    assert np.isin(fitted("NeighborsCRPS").sample(X_new, random_state=0), y).all()
+    pairs = np.column_stack([y, X[:, 2]])
+    draws = neighbors(max_iter=1).fit(X, pairs).sample(X_new, random_state=0)
+    assert set(map(tuple, draws.reshape(-1, 2))) <= set(map(tuple, pairs))
+
+
+def test_many_targets_are_merged_with_little_loss(neighbors):
+    X, y = linear(3000)
+    model = neighbors(max_iter=1, calibrate=False).fit(X, y)
+    draws = model.sample(X_new, 1000, random_state=0)
+    assert np.isin(draws, y).all()
+    assert len(np.unique(draws)) <= 1024
+    weights, rows = model.kneighbors(X_new, 3000)
+    assert_allclose(model.predict(X_new), (weights * y[rows]).sum(1), atol=2e-3)
+
+
+def test_kneighbors_gives_the_forecast(fitted):
+    model = fitted("NeighborsCRPS")
+    weights, rows = model.kneighbors(X_new, len(X))
+    assert np.all(np.diff(weights) <= 1e-7)
+    assert_allclose((weights * y[rows]).sum(1), model.predict(X_new), atol=1e-5)
+    below = (weights * (y[rows] <= y_new[:, None])).sum(1)
+    assert_allclose(below, model.predict_dist(X_new).cdf(y_new), atol=1e-5)
+    assert_array_equal(model.kneighbors(X_new)[1], rows[:, :5])
+    with pytest.raises(ValueError, match="n_neighbors"):
+        model.kneighbors(X_new, len(X) + 1)
+
+
+def test_duplicates_keep_their_pull(neighbors):
+    rows = np.vstack([X, np.zeros((10, 3))])
+    model = neighbors(max_iter=1).fit(rows, np.r_[y, [7.0] * 9, 8.0])
+    at_most = model.predict_dist(rows[-1:]).cdf([[6.5, 7.5, 8.5]])
+    seven, eight = np.diff(at_most[0])
+    assert seven / eight == pytest.approx(9)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_a_row_never_sees_itself(neighbors, n_outputs):
+    """On pure noise, only a row's own target could bring a loss below chance."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 5)), rng.normal(size=(600, n_outputs))
+    model = neighbors(max_iter=4, n_iter_no_change=9, batch_size=512).fit(X, y)
+    chance = np.linalg.norm(y - y[::-1], axis=1).mean() / 2
+    assert model.loss_curve_.min() > 0.85 * chance
+    assert model.validation_loss_curve_.min() > 0.85 * chance
+    # Calibration would make the kernel as sharp as it can, if that paid.
+    assert model.kneighbors(X[:50], 1)[0].mean() < 0.5
+
+
+def test_max_candidates(neighbors):
+    model = neighbors(max_candidates=30, max_iter=1).fit(X, y)
+    weights, rows = model.kneighbors(X_new, 30)
+    assert len(np.unique(rows)) == 30
+    assert_allclose(weights.sum(1), 1)
+    assert np.isin(model.sample(X_new, random_state=0), y[rows]).all()
+
+
+def test_a_stream_keeps_a_fair_sample_of_all_chunks(neighbors):
+    model = neighbors(max_candidates=80)
+    for chunk in np.split(np.arange(200), 4):
+        model.partial_fit(X[chunk], y[chunk])
+    weights, rows = model.kneighbors(X_new, 80)
+    assert_allclose(np.bincount(rows[0] // 50), 20, atol=9)
+    assert_allclose((weights * y[rows]).sum(1), model.predict(X_new), atol=1e-5)
