@@ -27,7 +27,7 @@ from ._stretch import MAX_RATIO, moments, stretch_about
 
 _MAX_ROWS = 3000
 _MAX_FLOATS = 2**23
-_LEVELS = np.array([0.03, 0.07, 0.15, 0.25, 0.35, 0.65, 0.75, 0.85, 0.93, 0.97])
+_LEVELS = np.array([0.03, 0.06, 0.12, 0.22, 0.3, 0.7, 0.78, 0.88, 0.94, 0.97])
 _PRIOR_ROWS = 2.0  # the pull towards no change
 
 
@@ -159,23 +159,29 @@ def _fit_width(model: Model, members: Members, y: Floats, weight: Floats) -> flo
         nll = -block.logpdf(y[..., None])[:, 0]
         # Past 10 nats above the usual, a row counts logarithmically.
         excess = np.maximum(nll - np.median(nll) - 10, 0)
-        return weight @ (nll - excess + np.log1p(excess)) + _PRIOR_ROWS * log_width**2
+        nll += np.log1p(excess) - excess
+        return float(weight @ nll + _PRIOR_ROWS * log_width**2)
 
     best = minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 0.01})
     return float(np.exp(round(best.x, 2)))
 
 
 def _fit_stretch(model: Model, members: Members, rows: Rows, weight: Floats) -> Floats:
-    """Return the two factors with the best quantile scores, in units of the spread."""
+    """Return the two factors with the best quantile scores.
+
+    Scores count in units of each interval's own width, so that the best factors are
+    those that give the intervals their coverage.
+    """
     n, n_members = members.weights.shape[:2]
     values = members.values.reshape(n, -1)
     weights = members.weights.reshape(n, -1) / n_members
     mean, variance = moments(values, weights)
     quantiles = Draws(values, weights).quantile(_LEVELS)[:, 0]
-    spread = np.sqrt(variance[:, 0])
-    importance = weight / (spread + 0.1 * np.median(spread))
-    emphasis = np.exp(ndtri(_LEVELS) ** 2 / 2)  # evens out the levels' curvatures
-    emphasis /= emphasis.mean()
+    widths = np.abs(quantiles - quantiles[:, ::-1]) + 0.1 * np.sqrt(variance)
+    widths += 0.02 * np.median(widths, axis=0)
+    z = np.abs(ndtri(_LEVELS))
+    emphasis = np.exp(z**2 / 2) / z  # evens out the levels' curvatures
+    importance = weight[:, None] * emphasis / widths
 
     def factors(logs: Floats) -> Floats:
         tilt = np.clip(logs[1], -np.log(MAX_RATIO), np.log(MAX_RATIO))
@@ -184,8 +190,8 @@ def _fit_stretch(model: Model, members: Members, rows: Rows, weight: Floats) -> 
     def loss(logs: Floats) -> float:
         moved = stretch_about(quantiles, mean, variance, factors(logs))
         errors = rows.targets - moved.clip(*model.method.bounds[:, 0])
-        scores = np.maximum(_LEVELS * errors, (_LEVELS - 1) * errors) @ emphasis
-        return importance @ scores + _PRIOR_ROWS * (logs[0] ** 2 + 2 * logs[1] ** 2)
+        scores = np.maximum(_LEVELS * errors, (_LEVELS - 1) * errors)
+        return float(np.vdot(importance, scores) + _PRIOR_ROWS * (logs @ logs))
 
     options = {"initial_simplex": [[0, 0], [0.2, 0], [0, 0.1]], "xatol": 0.002}
     best = minimize(loss, [0, 0], method="Nelder-Mead", options=options | {"fatol": 1})

@@ -63,7 +63,12 @@ class Sampling(Method):
     """Equally weighted draws."""
 
     weighted = False
-    automatic = ("n_draws", "noise_dim", "sampler_layer_sizes", "n_predict_draws")
+    automatic: tuple[str, ...] = (
+        "n_draws",
+        "noise_dim",
+        "sampler_layer_sizes",
+        "n_predict_draws",
+    )
 
     @classmethod
     def resolve(cls, spec: Plain, n_outputs: int) -> Plain:

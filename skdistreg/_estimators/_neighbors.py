@@ -27,8 +27,10 @@ _QUERIES = 256  # rows of a batch that are forecast from all the others
 _JOINT_ATOMS = 256  # the nearest candidates that make a forecast of several outputs
 _SAME = 0.01 + 1e-7  # distances below this are those of identical rows
 _FAR = 60.0  # nats below the nearest candidate; exp is slow where it underflows
-_SHARPNESS = 2 ** np.arange(-1, 2.01, 0.5)
-_TWIN_BONUS = (0.0, 2.0, 4.0, 8.0, 16.0)
+_KERNEL_OPTIONS = {
+    "sharpness": [0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0],  # a factor on the distances
+    "twin_bonus": [0.0, 2.0, 4.0, 8.0, 16.0],  # nats for a row with identical features
+}
 
 
 class Neighbors(Method):
@@ -241,8 +243,8 @@ class NeighborsCRPSRegressor(NetworkRegressor):
             block = model.block(held.forecast(model)[0], model.state["calibration"])
             return float(block.crps(held.rows.y) @ held.rows.weight)
 
-        for name, options in [("sharpness", _SHARPNESS), ("twin_bonus", _TWIN_BONUS)]:
-            scores = np.array([score({name: float(option)}) for option in options])
+        for name, options in _KERNEL_OPTIONS.items():
+            scores = np.array([score({name: option}) for option in options])
             best = np.argmax(scores <= scores.min() * (1 + 1e-4))
-            model.state["extras"] |= {name: float(options[best])}
+            model.state["extras"] |= {name: options[best]}
         return {"calibration": fit_calibration(model, held, spread=False)}

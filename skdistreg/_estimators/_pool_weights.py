@@ -61,14 +61,16 @@ class Evidence:
         return cls([forecast[rows] for forecast in forecasts], y, weight[rows])
 
     @classmethod
-    def from_folds(cls, parts: Sequence[Any], held: Sequence[HeldOut | None]) -> Self:
-        """Use the rows that some member of every estimator held out."""
+    def from_folds(
+        cls, parts: Sequence[Any], held: Sequence[HeldOut | None]
+    ) -> Self | None:
+        """Use the rows, if any, that some member of every estimator held out."""
         folds = [h for h in held if h is not None]
-        common = folds[0].rows.index if len(folds) == len(parts) else np.zeros(0)
+        common = folds[0].rows.index if len(folds) == len(parts) else np.zeros(0, int)
         for fold in folds:
             common = common[np.isin(common, fold.rows.index)]
         if not len(common):
-            return cls([None] * len(parts), common, common)  # type: ignore[list-item]
+            return None
         forecasts = []
         for part, fold in zip(parts, folds, strict=True):
             order = np.argsort(fold.rows.index)
@@ -77,21 +79,25 @@ class Evidence:
         return cls(forecasts, fold.rows.y, fold.rows.weight)
 
 
-def fit_pool_weights(evidence: Evidence) -> Plain:
-    """Return the rule with the least CRPS, and its mean weights.
+def fixed_rule(weights: Floats) -> Plain:
+    """Return the rule that gives every row these weights."""
+    return {"base": weights, "lean": 0.0, "mean": weights}
+
+
+def fit_pool_weights(evidence: Evidence | None, p: int) -> Plain:
+    """Return the rule for p estimators with the least CRPS, and its mean weights.
 
     A mixture's CRPS is quadratic in its weights, so the scores of each forecast and
     of each even pair determine it.
     """
-    forecasts, n, p = evidence.forecasts, len(evidence.y), len(evidence.forecasts)
-    even = np.full(p, 1 / p)
-    if n == 0 or p == 1:
-        return {"base": even, "lean": 0.0, "mean": even}
+    if evidence is None or p == 1:
+        return fixed_rule(np.full(p, 1 / p))
+    forecasts, n = evidence.forecasts, len(evidence.y)
     y = evidence.y.reshape(n, *forecasts[0]._outputs)
     form = np.empty((n, p, p))
     for i, forecast in enumerate(forecasts):
         form[:, i, i] = forecast.crps(y)
-    halves = {"base": np.full(2, 0.5), "lean": 0.0}
+    halves = fixed_rule(np.full(2, 0.5))
     for i, j in combinations(range(p), 2):
         pair = Distribution._combine(
             [forecasts[i], forecasts[j]], lambda blocks: pool(halves, blocks)

@@ -10,10 +10,14 @@ MAX_RATIO = 1.8  # between the two; up to about 2.2 the stretch keeps draws in o
 
 
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the means and variances, (n, 1), of weighted draws (n, m)."""
+    """Return the means and variances, (n, 1), of weighted draws (n, m).
+
+    The variance is that of a Gaussian with the same mean absolute deviation, which a
+    light, far draw does not inflate.
+    """
     mean = np.einsum("nm,nm->n", values, weights)[:, None]
-    variance = np.einsum("nm,nm->n", (values - mean) ** 2, weights)[:, None]
-    return mean, variance + 1e-24
+    deviation = np.einsum("nm,nm->n", np.abs(values - mean), weights)[:, None]
+    return mean, np.pi / 2 * deviation**2 + 1e-24
 
 
 def stretch_about(
