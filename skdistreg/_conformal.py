@@ -97,7 +97,7 @@ class ConformalRegressor(
         The highest coverage that they can guarantee, (n - 1) / (n + 1).
     n_features_in_ : int
         Defined if the estimator has it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Defined if the estimator has it.
 
     Examples

@@ -143,7 +143,8 @@ def fit_calibration(model: Model, held: HeldOut, *, spread: bool = True) -> Plai
     if spread and k == 1:
         factors = single["stretch"] = _fit_stretch(model, members, held.rows, weight)
         disagreement = (1 - gain**2) * factors[0] ** 2
-        calibration["stretch"] = gain * factors / np.sqrt(1 + disagreement)
+        gains = gain ** np.array([1.0, 0.6])  # large errors tend to be shared
+        calibration["stretch"] = gains * factors / np.sqrt(1 + disagreement)
     draws: Any = model.block(members, calibration | single)
     return calibration | {
         "smoothing": fit_smoothing(draws, y, weight),

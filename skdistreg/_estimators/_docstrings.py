@@ -75,9 +75,9 @@ verbose : int, default=0
 _ATTRIBUTES = """\
 n_features_in_, n_outputs_ : int
     The numbers of columns in X and y.
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     Defined when X has string column names.
-is_categorical_ : ndarray of shape (n_features_in_,)
+is_categorical_ : ndarray of shape (n_features,)
     Which columns were read as categories.
 n_iter_ : int
     The epochs run by the last call of ``fit``, or by all calls of ``partial_fit``.

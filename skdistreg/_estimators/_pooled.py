@@ -23,7 +23,7 @@ from ._base import Given, NetworkRegressor, replace_fitted, validation_set
 from ._crps import WeightedCRPSRegressor
 from ._neighbors import NeighborsCRPSRegressor
 from ._parameters import check_n_jobs, draw_seed
-from ._pool_weights import Evidence, fit_pool_weights, pool, row_weights
+from ._pool_weights import Evidence, fit_pool_weights, fixed_rule, pool, row_weights
 
 _PASSED_ON = ("categorical_features", "target_bounds", "integer_target", "device")
 
@@ -62,7 +62,7 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
     weights_ : ndarray of shape (n_estimators,)
         The weights, averaged over the held-out rows. See also :meth:`predict_weights`.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Defined when X has string column names.
 
     Examples
@@ -198,13 +198,15 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
         )
         fitted, held = zip(*results, strict=True)
         if fixed is not None:
-            rule = _fixed_rule(fixed)
+            rule = fixed_rule(fixed)
         elif validation is not None:
             n_rows = len(predict_dist(fitted[0], X_val))
             read_targets(y_val, n_rows, type(self).__name__, "y_val")
-            rule = fit_pool_weights(Evidence.from_validation(fitted, validation))
+            rule = fit_pool_weights(
+                Evidence.from_validation(fitted, validation), len(parts)
+            )
         else:
-            rule = fit_pool_weights(Evidence.from_folds(fitted, held))
+            rule = fit_pool_weights(Evidence.from_folds(fitted, held), len(parts))
         self._commit(dict(zip(parts, fitted, strict=True)), rule)
         return self
 
@@ -228,9 +230,9 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
             parts, rule = self._continued(), self._rule
         else:
             parts = self._clones(draw_seed(self.random_state))
-            rule = _fixed_rule(np.full(len(parts), 1 / len(parts)))
+            rule = fixed_rule(np.full(len(parts), 1 / len(parts)))
         if (fixed := self._given_weights(len(parts))) is not None:
-            rule = _fixed_rule(fixed)
+            rule = fixed_rule(fixed)
         for name, part in parts.items():
             if not isinstance(part, NetworkRegressor | PooledRegressor):
                 raise ValueError(f"{name!r} cannot be trained by partial_fit.")
@@ -309,10 +311,6 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
         """
         variances = [dist.var().reshape(len(dist), -1) for dist in self._forecasts(X)]
         return row_weights(self._rule, np.stack(variances, axis=1))
-
-
-def _fixed_rule(weights: Floats) -> dict[str, Any]:
-    return {"base": weights, "lean": 0.0, "mean": weights}
 
 
 def _fit_part(part: Any, given: Given, validation: Given | None, seed: int) -> Any:

@@ -181,7 +181,7 @@ class MixtureHead(nn.Module):
         )
         if location_scale:
             with torch.no_grad():
-                self.out.weight *= 0.1
+                self.out.weight.mul_(0.1)
                 self.out.bias[..., c : c + c * k] *= in_features**0.5
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
