@@ -174,7 +174,8 @@ class NetworkRegressor(ForecasterMixin, PickleMixin, Parameters, BaseEstimator):
         _check_forecast_size(method)
 
         seed = earlier["seed"] if earlier else draw_seed(self.random_state)
-        fold_seed = earlier.get("fold_seed", seed if fold_seed is None else fold_seed)
+        fold_seed = seed if fold_seed is None else fold_seed
+        fold_seed = earlier["fold_seed"] if earlier else fold_seed
         n_calls = earlier.get("n_calls", 0) + 1
         n_members = method.spec["n_members"]
         n_groups = 1 if method.joint else n_members

@@ -36,7 +36,7 @@ class DeviceData:
     def __init__(self, data: Data, device: torch.device, dtype: torch.dtype) -> None:
         self.like: dict[str, Any] = {"device": device, "dtype": dtype}
         self.sparse = issparse(data.features)
-        self.features = data.features if self.sparse else self._move(data.features)
+        self.features: Any = data.features if self.sparse else self._move(data.features)
         self.targets = self._move(data.targets)
         # The floor keeps a fold of very light rows from weighing nothing in float32.
         self.weight = self._move(np.maximum(data.weight / data.weight.mean(), 1e-30))

@@ -144,10 +144,10 @@ def test_limits_on_outputs_and_answers(make, fitted):
 
 def test_prediction_memory_follows_the_answer(make):
     model = make("WeightedCRPS", n_predict_draws=64, max_iter=1).fit(X, y)
-    rows = linear(4000)[0]
+    rows = linear(6000)[0]  # too many for a distribution to keep its draws
     peak = peak_bytes(partial(model.predict_quantiles, rows, [0.1, 0.9]))
     all_draws = len(rows) * 2 * 64 * model.n_heads_ * 8
-    assert peak < all_draws / 2
+    assert peak < all_draws / 3
 
 
 def test_calibration_works_in_chunks(make):
