@@ -1,5 +1,7 @@
 """Sphinx settings. Neither the build nor the built pages need a network."""
 
+import re
+
 from docutils import nodes
 from docutils.utils.math.latex2mathml import tex2mathml
 
@@ -19,8 +21,8 @@ templates_path = ["_templates"]
 exclude_patterns = ["_build", "_templates", "results"]  # results are only included
 
 autodoc_typehints = "none"  # the docstrings give types and shapes
-autodoc_member_order = "alphabetical"
-numpydoc_show_class_members = False  # the class template lists them
+numpydoc_show_class_members = False  # the class template documents them
+smartquotes = False  # which would curl the quotes of default="auto"
 toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {
@@ -43,6 +45,9 @@ def write_mathml(translator, node):
     """Write a formula as MathML, which browsers show without fetching a script."""
     block = isinstance(node, nodes.math_block)
     markup = tex2mathml(node.astext(), block)
+    # Bars and slashes would otherwise be spaced and stretched as operators.
+    tight = r'<mo lspace="0" rspace="0" stretchy="false">\1<'
+    markup = re.sub(r"<mo[^>]*>([|‖/])<", tight, markup)
     translator.body.append(f'<div class="formula">{markup}</div>' if block else markup)
     raise nodes.SkipNode
 
