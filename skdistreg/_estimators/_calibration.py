@@ -32,6 +32,29 @@ _PRIOR_ROWS = 2.0  # the pull towards no change
 
 
 @dataclass(frozen=True)
+class Errors:
+    """How far members' means lie from each other, and from seen and unseen targets."""
+
+    disagreement: float = 0.0
+    seen: float = 1.0
+    unseen: float = 1.0
+
+    def gain(self, overconfidence: float) -> float:
+        """Estimate the ensemble's error over a member's, on new rows.
+
+        Members that trained on a row disagree less on it than on a new row, and also
+        err less. So their disagreement is set against a blend of the two errors. The
+        more overconfident they are, the more of the seen rows they have memorised,
+        and the less those count. The blend is empirical.
+        """
+        blend = np.clip(0.35 + 0.55 * np.log(overconfidence), 0.1, 1.0)
+        share = (self.disagreement / self.seen) ** 2 * (
+            self.seen / self.unseen
+        ) ** blend
+        return float(np.sqrt(1 - min(share, 0.5)))
+
+
+@dataclass(frozen=True)
 class HeldOut:
     """Rows that were not trained on.
 
@@ -62,8 +85,8 @@ class HeldOut:
         )
         return type(self)(self.rows.take(places), numbers, owner)
 
-    def forecast(self, model: Model) -> tuple[Members, float]:
-        """Return forecasts by members that never saw the row, and the gain."""
+    def forecast(self, model: Model) -> tuple[Members, Errors]:
+        """Return forecasts by members that never saw the row, and their errors."""
         parts, means = [], []
         features = self.rows.features
         for chunk in model.chunks(*features.shape):
@@ -80,16 +103,10 @@ class HeldOut:
             parts.append(members)
         joined = Members.concatenate(parts)
         if self.owner is None or not joined.standardised:
-            return joined, 1.0
-        return joined, self._gain(np.concatenate(means), self.owner)
+            return joined, Errors()
+        return joined, self._errors(np.concatenate(means), self.owner)
 
-    def _gain(self, means: Floats, owner: Index) -> float:
-        """Estimate the ensemble's error over a member's, on new rows.
-
-        The members that trained on a row disagree less on it than on a new row, and
-        also err less. Their disagreement is therefore set against a blend of their
-        error and the held-out error.
-        """
+    def _errors(self, means: Floats, owner: Index) -> Errors:
         n, n_members, k = means.shape
         own = np.arange(n_members) == owner[:, None]
         errors = means - self.rows.targets[:, None]
@@ -100,17 +117,15 @@ class HeldOut:
             return float(np.average(rows, weights=self.rows.weight)) + 1e-12
 
         if n_members == 2:  # one member has nobody to disagree with
-            share = (size(seen - unseen) / 2 / size(unseen)) ** 2
-        else:
-            spread = size(seen - seen.mean(1, keepdims=True))
-            share = spread**2 / (size(seen) ** 1.6 * size(unseen) ** 0.4)
-            share *= (n_members - 1) ** 2 / (n_members * (n_members - 2))
-        return float(np.sqrt(1 - min(share, 0.5)))
+            return Errors(size(seen - unseen) / 2, size(unseen), size(unseen))
+        spread = size(seen - seen.mean(1, keepdims=True))
+        spread *= (n_members - 1) / (n_members * (n_members - 2)) ** 0.5
+        return Errors(spread, size(seen), size(unseen))
 
     def stand_in(self, model: Model) -> Distribution:
         """Return held-out forecasts with the ensemble's accuracy, to compare models."""
-        members, gain = self.forecast(model)
-        if gain < 1:
+        members, errors = self.forecast(model)
+        if (gain := errors.gain(1.0)) < 1:
             y = self.rows.targets[:, None, None]
             scales = None if members.scales is None else members.scales * gain
             members = Members(y + gain * (members.values - y), members.weights, scales)
@@ -133,17 +148,19 @@ def fit_calibration(model: Model, held: HeldOut, *, spread: bool = True) -> Plai
     k = model.encoding.n_outputs
     if k > 5 or (k > 1 and model.support.has_masses) or model.encoding.y_constant.any():
         return calibration
-    members, gain = held.forecast(model)
+    members, errors = held.forecast(model)
     y, weight = held.rows.y, held.rows.weight / held.rows.weight.mean()
     single: Plain = {}
     if members.scales is not None:
         single["width"] = _fit_width(model, members, y, weight)
+        gain = errors.gain(single["width"])
         calibration["width"] = single["width"] * max(2 * gain**2 - 1, 0.25) ** 0.5
         return calibration | {"single": single}
     if spread and k == 1:
         factors = single["stretch"] = _fit_stretch(model, members, held.rows, weight)
+        gain = errors.gain(factors[0])
         disagreement = (1 - gain**2) * factors[0] ** 2
-        gains = gain ** np.array([1.0, 0.6])  # large errors tend to be shared
+        gains = gain ** np.array([1.0, 0.7])  # large errors tend to be shared
         calibration["stretch"] = gains * factors / np.sqrt(1 + disagreement)
     draws: Any = model.block(members, calibration | single)
     return calibration | {

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from .._checks import MAX_COMPONENTS, MAX_DRAWS
+from .._checks import MAX_COMPONENTS, MAX_DRAWS, Floats
 from .._encoding import Rows
 from .._training import Batch, MemberRandom
 from ..losses import crps, energy_score
@@ -59,6 +59,13 @@ def _two_draw_loss(errors: Tensor, weights: Tensor) -> Tensor:
     return score.view(rows) / (2 * n_heads)
 
 
+def _even_noise(n_draws: int, noise_dim: int, seed: int) -> Floats:
+    """Return standard normal vectors that are spread more evenly than random ones."""
+    engine = torch.quasirandom.SobolEngine(noise_dim, scramble=True, seed=seed)
+    levels = engine.draw(n_draws, dtype=torch.float64).clamp(1e-4, 1 - 1e-4)
+    return torch.special.ndtri(levels).numpy().copy()
+
+
 class Sampling(Method):
     """Equally weighted draws."""
 
@@ -73,15 +80,17 @@ class Sampling(Method):
     @classmethod
     def resolve(cls, spec: Plain, n_outputs: int) -> Plain:
         single = n_outputs == 1
-        n_heads = spec.get("n_heads", 1) or (8 if single else 2)
+        n_heads = spec.get("n_heads", 1) or 8
         n_layers = spec.get("n_head_layers", 1)
         pooled = n_heads * n_layers * spec["n_members"]
         automatic = {
             "n_heads": n_heads,
             "n_head_layers": n_layers,
             "n_draws": max(2, (16 if single else 32) // n_heads),
-            "noise_dim": min(3 + n_outputs, 32),
-            "sampler_layer_sizes": [32] if single else [64, 64],
+            "noise_dim": 4 if single else min(n_outputs, 32),
+            "sampler_layer_sizes": [32]
+            if single
+            else [32 if n_outputs < 5 else 64] * 2,
             "n_predict_draws": max(8, 2 ** (1000 // pooled).bit_length() // 2),
         }
         return {name: spec.get(name) or value for name, value in automatic.items()}
@@ -118,9 +127,12 @@ class Sampling(Method):
         return self.spec["n_predict_draws"] * self._draw_floats()
 
     def loss(self, network: Any, batch: Batch, random: MemberRandom) -> Tensor:
-        n_draws = self.spec["n_draws"]
-        n_draws = n_draws if network.training else max(n_draws, 8)
-        noise = random.normal(n_draws, self.spec["noise_dim"])
+        n_draws, noise_dim = self.spec["n_draws"], self.spec["noise_dim"]
+        if network.training or self.n_outputs == 1:
+            noise = random.normal(max(n_draws, 2 if network.training else 8), noise_dim)
+        else:  # a few random vectors would hide the energy score's small differences
+            even = _even_noise(max(n_draws, 16), noise_dim, 0)
+            noise = self.constant("noise", even, batch.x).expand(len(batch.x), -1, -1)
         draws, weights = self._draw(network, batch.x, noise)
         scores = sampling_loss(self.censor(draws), batch.y.unsqueeze(2), weights)
         return (scores * batch.weight.unsqueeze(2)).mean((1, 2))
@@ -128,10 +140,9 @@ class Sampling(Method):
     def extras(self, model: Any, rows: Rows, earlier: Plain, seed: int) -> Plain:
         """Draw one evenly spread bank of noise, which every row will share."""
         shape = [self.spec[k] for k in ("n_members", "n_predict_draws", "noise_dim")]
-        engine = torch.quasirandom.SobolEngine(shape[2], scramble=True, seed=seed)
-        levels = engine.draw(shape[0] * shape[1], dtype=torch.float64)
-        noise = torch.special.ndtri(levels.clamp(1e-4, 1 - 1e-4))
-        return {"noise": noise.view(shape).numpy().copy()}
+        return {
+            "noise": _even_noise(shape[0] * shape[1], shape[2], seed).reshape(shape)
+        }
 
     def forecast(self, network: Any, x: Tensor, extras: Plain) -> Members:
         draws, weights = self._draw(network, x, torch.tensor(extras["noise"]))
@@ -177,10 +188,11 @@ class CRPSRegressor(_SamplingRegressor):
     n_draws : int or "auto", default="auto"
         Noise vectors per row in training. "auto" is 16, or 32 for several outputs.
     noise_dim : int or "auto", default="auto"
-        The length of a noise vector. "auto" is 3 more than the outputs, up to 32.
+        The length of a noise vector. "auto" is 4, or one per output for several, up
+        to 32.
     sampler_layer_sizes : sequence of int or "auto", default="auto"
-        The layers after the noise enters. "auto" is (32,), or (64, 64) for several
-        outputs.
+        The layers after the noise enters. "auto" is (32,) for one output, (32, 32) for
+        up to four and (64, 64) for more.
     n_predict_draws : int or "auto", default="auto"
         Noise vectors per member in a forecast. "auto" gives 500 to 1,000 draws in all.
     {parameters}
@@ -220,7 +232,7 @@ class WeightedCRPSRegressor(_SamplingRegressor):
     Parameters
     ----------
     n_heads : int or "auto", default="auto"
-        Weighted draws per noise vector. "auto" is 8, or 2 for several outputs.
+        Weighted draws per noise vector. "auto" is 8.
     n_head_layers : int, default=1
         Sets of heads. Each set has a loss of its own, and a forecast pools them.
     n_draws : int or "auto", default="auto"

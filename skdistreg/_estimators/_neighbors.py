@@ -23,13 +23,13 @@ from ._method import Members, Method, Plain
 from ._model import Index, Model
 from ._parameters import Check, count
 
-_QUERIES = 256  # rows of a batch that are forecast from all the others
+_QUERIES = 128  # rows of a batch that are forecast from all the others
 _JOINT_ATOMS = 256  # the nearest candidates that make a forecast of several outputs
 _SAME = 0.01 + 1e-7  # distances below this are those of identical rows
-_FAR = 60.0  # nats below the nearest candidate; exp is slow where it underflows
+_FAR = 45.0  # nats; smaller weights would lead to denormal numbers, which are slow
 _KERNEL_OPTIONS = {
-    "sharpness": [0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0],  # a factor on the distances
     "twin_bonus": [0.0, 2.0, 4.0, 8.0, 16.0],  # nats for a row with identical features
+    "sharpness": [0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0],  # a factor on the distances
 }
 
 
@@ -43,7 +43,7 @@ class Neighbors(Method):
         return int(np.clip(n_rows / 4, 512, 2048))
 
     def n_steps(self, n_rows: int) -> int:
-        return int(np.clip(8 * math.sqrt(n_rows), 100, 2000))
+        return int(np.clip(7 * math.sqrt(n_rows), 100, 2000))
 
     def step_floats(self, batch_size: int) -> int:
         return batch_size * (batch_size if self.n_outputs > 1 else _QUERIES)
@@ -111,7 +111,7 @@ def _scores(
     else:
         order = torch.arange(order.shape[1], device=order.device).expand_as(order)
     prior = batch.weight.gather(1, order).clamp_min(1e-30).log().unsqueeze(1)
-    logits = prior - NeighborsHead.distances(queries, codes)
+    logits = prior - NeighborsHead.distances(queries, codes, _FAR)
     if among:
         places = order.argsort(dim=1)[:, : y.shape[1], None]
         logits.scatter_(2, places, -1e30)

@@ -79,8 +79,8 @@ class Adam:
         self.second.lerp_(
             torch.mul(gradient, gradient, out=self.scratch), 1 - self.betas[1]
         )
-        scale = torch.sqrt(self.second, out=self.scratch).add_(1e-9)
-        torch.div(self.first, scale, out=self.update)
+        scale = torch.add(self.second, 1e-18, out=self.scratch).rsqrt_()
+        torch.mul(self.first, scale, out=self.update)
 
 
 class Soap(Adam):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -231,6 +232,20 @@ class MixtureHead(nn.Module):
         return (log_weights - terms).logsumexp(-1) - constant
 
 
+class _Root(torch.autograd.Function):
+    """The square root by way of rsqrt, which is several times as fast on some CPUs."""
+
+    @staticmethod
+    def forward(ctx: Any, squares: Tensor) -> Tensor:
+        inverse = squares.rsqrt()
+        ctx.save_for_backward(inverse)
+        return squares * inverse
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return (gradient * ctx.saved_tensors[0]).mul_(0.5)
+
+
 class NeighborsHead(nn.Module):
     """Turn features into codes, whose distances say how alike two rows are.
 
@@ -268,12 +283,14 @@ class NeighborsHead(nn.Module):
         return self.out(features) * (3 * self.log_scale).exp()
 
     @staticmethod
-    def distances(queries: Tensor, candidates: Tensor) -> Tensor:
-        """Return Euclidean distances (M, B, C), smoothed to 0.01 at equal codes."""
+    def distances(
+        queries: Tensor, candidates: Tensor, limit: float = math.inf
+    ) -> Tensor:
+        """Return Euclidean distances (M, B, C), from 0.01 at equal codes to limit."""
         ones = torch.ones_like
         left, right = (t.square().sum(-1, keepdim=True) for t in (queries, candidates))
         squares = torch.bmm(
             torch.cat([-2 * queries, left + 1e-4, ones(left)], -1),
             torch.cat([candidates, ones(right), right], -1).mT,
         )
-        return squares.clamp_min(1e-4).sqrt()
+        return _Root.apply(functional.hardtanh(squares, 1e-4, limit**2))
