@@ -64,7 +64,7 @@ def load_split(dataset: str, split: int) -> tuple[Problem, Table, Floats]:
     """Return the training problem, the test features and the test target."""
     if dataset in STRESS:
         n_train, n_columns, n_useful, noise = STRESS[dataset]
-        X, y = _simulate(n_train + STRESS_TEST_ROWS, n_columns, n_useful, noise, split)
+        X, y = simulate(n_train + STRESS_TEST_ROWS, n_columns, n_useful, noise, split)
         train, test = np.split(np.arange(len(y)), [n_train])
     elif dataset in TABLES:
         X, y = _read_table(dataset)
@@ -102,7 +102,7 @@ def _read_table(name: str) -> tuple[pd.DataFrame, Floats]:
     return frame.drop(columns=target), frame[target].to_numpy(dtype=float)
 
 
-def _simulate(
+def simulate(
     n_rows: int, n_columns: int, n_useful: int, noise: float, seed: int
 ) -> tuple[Floats, Floats]:
     """Draw a smooth function of five factors plus skewed noise of varying size.

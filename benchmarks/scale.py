@@ -1,0 +1,116 @@
+"""Time and memory as the rows grow, on 20 simulated columns and one thread.
+
+    python benchmarks/scale.py --methods weighted lightgbm --rows 10000 100000 1000000
+
+Each fit runs in a process of its own, and memory is that process's peak above what
+it held with the data loaded (Linux only). Results are added to results/scale.csv and
+are never computed again. The weighted network forecasts 9 quantiles for all the
+training rows, and the other methods for 10,000 of them.
+"""
+
+import argparse
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from threadpoolctl import threadpool_limits
+
+if not __package__:  # run as a script
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from benchmarks.forecasts import Atoms
+from benchmarks.methods import METHODS
+from benchmarks.peers import LEVELS
+from benchmarks.problems import Problem, simulate
+
+RESULTS = Path(__file__).parent / "results" / "scale.csv"
+TEST_ROWS = 5_000
+
+
+class LightGBM:
+    """19 quantile models with the library's default 100 trees, binned once."""
+
+    def __init__(self, problem):
+        import lightgbm
+
+        self.library, self.problem = lightgbm, problem
+
+    def fit(self):
+        params = {"objective": "quantile", "num_threads": 1, "verbose": -1}
+        data = self.library.Dataset(self.problem.X, self.problem.y, params=params)
+        self.models = [self.library.train(params | {"alpha": a}, data) for a in LEVELS]
+        return self
+
+    def predict_quantiles(self, X, levels):
+        models = [self.models[np.abs(LEVELS - level).argmin()] for level in levels]
+        return np.column_stack([model.predict(X, num_threads=1) for model in models])
+
+    def predict_dist(self, X):
+        return Atoms.from_quantiles(self.predict_quantiles(X, LEVELS), LEVELS)
+
+
+def megabytes(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(x.split()[1]) for x in lines if x.startswith(field)) / 1000
+
+
+def measured(function):
+    """Return a function's result, its CPU seconds and the memory that it added."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets this process's peak
+    before, start = megabytes("VmRSS"), time.process_time()
+    result = function()
+    return result, time.process_time() - start, megabytes("VmHWM") - before
+
+
+def run(method, n_rows):
+    torch.set_num_threads(1)
+    X, y = simulate(n_rows + TEST_ROWS, 20, 10, 0.5, 0)
+    problem = Problem("scale", 0, X[:n_rows], y[:n_rows])
+    unfitted = (LightGBM if method == "lightgbm" else METHODS[method])(problem)
+    rows = problem.X if method == "weighted" else problem.X[:10_000]
+    with threadpool_limits(1):
+        model, fit_seconds, fit_mb = measured(unfitted.fit)
+        _, seconds, predict_mb = measured(
+            lambda: model.predict_quantiles(rows, np.arange(1, 10) / 10)
+        )
+        crps = model.predict_dist(X[n_rows:]).crps(y[n_rows:]).mean()
+    return {
+        "method": method,
+        "rows": n_rows,
+        "crps": round(crps, 4),
+        "fit_seconds": round(fit_seconds, 1),
+        "fit_mb": round(fit_mb),
+        "predict_rows": len(rows),
+        "predict_seconds": round(seconds, 2),
+        "predict_mb": round(predict_mb),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    choices = [*METHODS, "lightgbm"]
+    parser.add_argument("--methods", nargs="+", choices=choices, default=["weighted"])
+    parser.add_argument("--rows", nargs="+", type=int, default=[10**4, 10**5, 10**6])
+    args = parser.parse_args()
+    for method in args.methods:
+        for n_rows in args.rows:
+            done = pd.read_csv(RESULTS) if RESULTS.exists() else None
+            if (
+                done is not None
+                and (done.method.eq(method) & done.rows.eq(n_rows)).any()
+            ):
+                continue
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                row = pool.submit(run, method, n_rows).result()
+            print(row, flush=True)
+            header = not RESULTS.exists()
+            pd.DataFrame([row]).to_csv(RESULTS, mode="a", header=header, index=False)
+
+
+if __name__ == "__main__":
+    main()
