@@ -138,7 +138,7 @@ class Method(ABC):
 
     def n_steps(self, n_rows: int) -> int:
         """Return the automatic budget of steps."""
-        least = np.clip(16 * n_rows, 200, 1200)
+        least = np.clip(16 * n_rows, 200, 1800)
         return int(np.clip(25 * math.sqrt(n_rows), least, 12_000))
 
     def step_floats(self, batch_size: int) -> int:
