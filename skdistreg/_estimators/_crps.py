@@ -81,16 +81,16 @@ class Sampling(Method):
     def resolve(cls, spec: Plain, n_outputs: int) -> Plain:
         single = n_outputs == 1
         n_heads = spec.get("n_heads", 1) or 8
+        # Heads can share out the modes of one output; otherwise depth must shape them.
+        shallow = single and n_heads > 1
         n_layers = spec.get("n_head_layers", 1)
         pooled = n_heads * n_layers * spec["n_members"]
         automatic = {
             "n_heads": n_heads,
             "n_head_layers": n_layers,
             "n_draws": max(2, (16 if single else 32) // n_heads),
-            "noise_dim": 4 if single else min(n_outputs, 32),
-            "sampler_layer_sizes": [32]
-            if single
-            else [32 if n_outputs < 5 else 64] * 2,
+            "noise_dim": 4 if shallow else min(n_outputs, 32),
+            "sampler_layer_sizes": [32 if n_outputs < 5 else 64] * (2 - shallow),
             "n_predict_draws": max(8, 2 ** (1000 // pooled).bit_length() // 2),
         }
         return {name: spec.get(name) or value for name, value in automatic.items()}
@@ -108,8 +108,9 @@ class Sampling(Method):
             n_head_layers=spec["n_head_layers"],
             location_scale=spec["shortcuts"],
             activation=spec["activation"],
-            # Normalising would undo a scale that the noise is free to take.
-            layer_norm=spec["layer_norm"] and not spec["shortcuts"],
+            # It lets a lone head jump between modes; several do without its cost.
+            layer_norm=spec["layer_norm"]
+            and (spec["n_heads"] == 1 or not spec["shortcuts"]),
             generator=generator,
         )
 
@@ -188,11 +189,10 @@ class CRPSRegressor(_SamplingRegressor):
     n_draws : int or "auto", default="auto"
         Noise vectors per row in training. "auto" is 16, or 32 for several outputs.
     noise_dim : int or "auto", default="auto"
-        The length of a noise vector. "auto" is 4, or one per output for several, up
-        to 32.
+        The length of a noise vector. "auto" is one per output, up to 32.
     sampler_layer_sizes : sequence of int or "auto", default="auto"
-        The layers after the noise enters. "auto" is (32,) for one output, (32, 32) for
-        up to four and (64, 64) for more.
+        The layers after the noise enters. "auto" is (32, 32) for up to four outputs and
+        (64, 64) for more.
     n_predict_draws : int or "auto", default="auto"
         Noise vectors per member in a forecast. "auto" gives 500 to 1,000 draws in all.
     {parameters}
@@ -239,7 +239,8 @@ class WeightedCRPSRegressor(_SamplingRegressor):
         Noise vectors per row in training. "auto" gives 16 draws over the heads of one
         set, or 32 for several outputs.
     noise_dim, sampler_layer_sizes, n_predict_draws : default="auto"
-        As for :class:`CRPSRegressor`.
+        As for :class:`CRPSRegressor`, but several heads on one output get 4 noise
+        inputs and one layer of 32 units.
     {parameters}
 
     Attributes

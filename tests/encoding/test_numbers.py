@@ -120,7 +120,10 @@ def test_sparse_weights_equal_repeats_however_stored(rng):
     weighted, a = fit(padded, y, weight)
     repeated, b = fit(sparse.csr_array(X[repeats]), y[repeats])
     assert_identical(weighted.state, repeated.state)
-    assert_identical(vars(a) | {"index": None}, vars(b) | {"index": None})
+    assert_identical(
+        vars(a) | {"index": None, "n_given": None},
+        vars(b) | {"index": None, "n_given": None},
+    )
     assert padded.nnz == 300  # the caller's matrix is left as it was
 
 

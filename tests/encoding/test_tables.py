@@ -74,7 +74,8 @@ def test_weights_equal_shuffled_repeats():
     repeated, b = fit(X.iloc[repeats], y[repeats])
     assert_identical(weighted.state, repeated.state)
     assert_identical(
-        vars(a) | {"index": repeats[b.index]}, vars(b) | {"index": a.index}
+        vars(a) | {"index": repeats[b.index], "n_given": len(repeats)},
+        vars(b) | {"index": a.index},
     )
     assert_array_equal(a.weight, weight[a.index])
     assert_array_equal(b.index, [np.argmax(repeats == i) for i in a.index])
