@@ -49,12 +49,12 @@ def summarise(results: pd.DataFrame, published: pd.DataFrame | None) -> pd.DataF
     rows = []
     for (dataset, method), own in results.groupby(["dataset", "method"]):
         row = {"data set": dataset, "method": method, "splits": str(len(own))}
-        row |= {HEADINGS[name]: _mean_and_error(own[name]) for name in store.SCORES}
-        row |= {HEADINGS[name]: _number(own[name].mean()) for name in store.TIMES}
+        row |= {HEADINGS[name]: mean_and_error(own[name]) for name in store.SCORES}
+        row |= {HEADINGS[name]: number(own[name].mean()) for name in store.TIMES}
         if (paired := _pair(own, published)) is not None:
             for name in PUBLISHED:
-                row[f"published {HEADINGS[name]}"] = _mean_and_error(paired[name])
-            row["CRPS ratio"] = _number(own["crps"].mean() / paired["crps"].mean())
+                row[f"published {HEADINGS[name]}"] = mean_and_error(paired[name])
+            row["CRPS ratio"] = number(own["crps"].mean() / paired["crps"].mean())
         rows.append(row)
     return pd.DataFrame(rows).fillna("")
 
@@ -85,7 +85,7 @@ def _pair(own: pd.DataFrame, published: pd.DataFrame | None) -> pd.DataFrame | N
     return paired if len(paired) == len(own) else None
 
 
-def _number(value: float, digits: int = 3) -> str:
+def number(value: float, digits: int = 3) -> str:
     if np.isnan(value):
         return ""
     return (
@@ -93,6 +93,6 @@ def _number(value: float, digits: int = 3) -> str:
     )
 
 
-def _mean_and_error(values: pd.Series) -> str:
-    mean = _number(values.mean(skipna=False))
-    return f"{mean} ± {_number(values.sem(), 2)}" if mean and len(values) > 1 else mean
+def mean_and_error(values: pd.Series) -> str:
+    mean = number(values.mean(skipna=False))
+    return f"{mean} ± {number(values.sem(), 2)}" if mean and len(values) > 1 else mean

@@ -1,0 +1,218 @@
+"""Write the manual's tables and plot, docs/results/, from benchmarks/results/.
+
+    python -m benchmarks.page
+
+It fits nothing. The published scores come from published_scores.csv in the folder
+that SKDISTREG_DATA names. Every ratio is taken on the splits that both sides have.
+"""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from benchmarks import report
+from benchmarks.methods import ABLATIONS, PUBLISHED
+from benchmarks.problems import STRESS, TABLES, UCI
+from benchmarks.report import mean_and_error, number
+
+RESULTS = Path(__file__).parent / "results"
+OUT = Path(__file__).parents[1] / "docs" / "results"
+OURS = ["pooled", "weighted", "pooled_neighbors", "mdn", "deep_ensemble"]
+PEERS = [
+    "extra_trees",
+    "random_forest",
+    "ngboost",
+    "lightgbm",
+    "catboost_quantile",
+    "catboost_gaussian",
+    "engression",
+]
+KEYS = ["dataset", "split"]
+
+
+def results(method, splits=20):
+    frame = report.load_results(RESULTS, [method])
+    return frame[frame["split"] < splits]
+
+
+def paired(ours, theirs):
+    """Yield each data set's name and rows; their columns end in _b."""
+    yield from ours.merge(theirs, on=KEYS, suffixes=("", "_b")).groupby("dataset")
+
+
+def ratio(rows, score="crps"):
+    return rows[score].mean() / rows[f"{score}_b"].mean()
+
+
+def ratio_text(rows, expected):
+    """Give a ratio of means, its standard error, and the splits if some are missing."""
+    value = ratio(rows)
+    error = (rows["crps"] - value * rows["crps_b"]).sem() / rows["crps_b"].mean()
+    text = f"{value:.2f}" + (f" ± {error:.2f}" if len(rows) > 1 else "")
+    return text + (f" ({len(rows)})" if len(rows) < expected else "")
+
+
+def geometric_mean(values):
+    return float(np.exp(np.log(list(values)).mean()))
+
+
+def headline():
+    scores = pd.read_csv(report.data_folder() / "published_scores.csv")
+    best_nll = (
+        scores.groupby(["dataset", "method"])["nll"].mean().groupby("dataset").min()
+    )
+    table, ratios = [], {}
+    for name, rows in paired(results("weighted"), report.load_published("WCRPS_e")):
+        ratios[name] = ratio(rows)
+        table.append(
+            {
+                "data set": name,
+                "splits": str(len(rows)),
+                "CRPS": mean_and_error(rows["crps"]),
+                "CRPS ratio": f"{ratios[name]:.3f}",
+                "RMSE ratio": f"{ratio(rows, 'rmse'):.3f}",
+                "NLL": mean_and_error(rows["nll"]),
+                "best published NLL": f"{best_nll[name]:.2f}",
+                "50% cover": f"{rows['coverage_50'].mean():.3f}",
+                "90% cover": f"{rows['coverage_90'].mean():.3f}",
+                "fit s": number(rows["fit_seconds"].mean(), 2),
+            }
+        )
+    rest = geometric_mean(v for name, v in ratios.items() if name != "naval")
+    table.append(
+        {
+            "data set": "geometric mean",
+            "CRPS ratio": f"{geometric_mean(ratios.values()):.3f}",
+        }
+    )
+    table.append({"data set": "without naval", "CRPS ratio": f"{rest:.3f}"})
+    return table
+
+
+def comparison():
+    """Return the table of all methods on splits 0-4, and plot it."""
+    published, table = report.load_published("WCRPS_e"), []
+    figure, ax = plt.subplots(figsize=(7, 4.2), layout="constrained")
+    for method in OURS + PEERS:
+        sets = dict(paired(results(method, 5), published))
+        row = {"method": method} | {n: ratio_text(sets[n], 5) for n in UCI if n in sets}
+        if len(sets) == len(UCI):
+            mean = geometric_mean(map(ratio, sets.values()))
+            seconds = sum(
+                r.loc[r["split"] == 0, "fit_seconds"].sum() for r in sets.values()
+            )
+            row |= {"mean": f"{mean:.2f}", "fit s": f"{seconds:.0f}" if seconds else ""}
+            if seconds:
+                ax.scatter(seconds, mean, color="C0" if method in OURS else "C7")
+                ax.annotate(method, (seconds, mean), (5, 3), textcoords="offset points")
+        table.append(row)
+    ax.axhline(1, color="C3", linestyle="--", label="published WCRPS_e")
+    ax.set(xscale="log", xlabel="CPU seconds to fit split 0 of all nine data sets")
+    ax.set_ylabel("CRPS over the published, geometric mean")
+    ax.margins(x=0.25)
+    ax.legend(loc="center left")
+    figure.savefig(OUT / "accuracy_and_time.png", dpi=110)
+    return table
+
+
+def against_the_best():
+    """Set our two main estimators against whichever rival does best on a data set."""
+    rivals = {name: results(name, 5) for name in PEERS}
+    for name in PUBLISHED.keys() - {"CRPS_e", "DISCO"}:
+        rivals[f"published {name}"] = report.load_published(name).dropna()
+    table = {name: {"data set": name} for name in [*UCI, *TABLES, *STRESS]}
+    for method in ("weighted", "pooled"):
+        ours = results(method, 5)
+        found = [
+            (name, ratio(rows), rival)
+            for rival, theirs in sorted(rivals.items())
+            for name, rows in paired(ours, theirs)
+        ]
+        for name, value, rival in sorted(found, key=lambda entry: entry[1]):
+            table[name] |= {method: f"{value:.3f}", f"closest rival to {method}": rival}
+    parts = pd.concat([results(f"pooled_{part}") for part in ("network", "neighbors")])
+    for name, rows in results("pooled").groupby("dataset"):
+        better = parts[parts["dataset"] == name].groupby("method")["crps"].mean().min()
+        table[name]["pooled over its better part"] = (
+            f"{rows['crps'].mean() / better:.3f}"
+        )
+        table[name]["pooled 90% cover"] = f"{rows['coverage_90'].mean():.3f}"
+        table[name]["pooled splits"] = str(len(rows))
+    return list(table.values())
+
+
+def other_tables():
+    table = []
+    for method in OURS[:3] + PEERS:
+        rows = results(method, 1).set_index("dataset")
+        names = [name for name in [*TABLES, *STRESS] if name in rows.index]
+        cells = {
+            n: f"{number(rows.crps[n])} ({rows.coverage_90[n]:.2f})" for n in names
+        }
+        table.append({"method": method} | cells)
+    return table
+
+
+def densities():
+    table = {}
+    for method, namesake in [("mdn", "MDN"), ("deep_ensemble", "Ensembles")]:
+        for name, rows in paired(results(method, 5), report.load_published(namesake)):
+            table.setdefault(name, {"data set": name}).update(
+                {
+                    f"{method} splits": str(len(rows)),
+                    method: mean_and_error(rows["nll"]),
+                    f"published {namesake}": mean_and_error(rows["nll_b"]),
+                }
+            )
+    return list(table.values())
+
+
+def ablation():
+    table = []
+    for method in ABLATIONS:
+        sets = dict(paired(results(method), results("weighted")))
+        if not sets:
+            continue
+        nll = np.mean([(rows["nll"] - rows["nll_b"]).mean() for rows in sets.values()])
+        table.append(
+            {"change": method, "fits": str(sum(map(len, sets.values())))}
+            | {name: f"{ratio(rows):.2f}" for name, rows in sets.items()}
+            | {"mean": f"{geometric_mean(map(ratio, sets.values())):.2f}"}
+            | {"NLL change": f"{nll:+.2f}"}
+        )
+    return table
+
+
+def reproduction():
+    table = []
+    for name in PUBLISHED:
+        if (ours := results(f"paper_{name}")).empty:
+            continue
+        sets = [rows for _, rows in paired(ours, report.load_published(name))]
+        nll = np.mean([(rows["nll"] - rows["nll_b"]).mean() for rows in sets])
+        table.append(
+            {
+                "method": name,
+                "fits": str(len(ours)),
+                "RMSE ratio": f"{geometric_mean(ratio(r, 'rmse') for r in sets):.3f}",
+                "NLL change": f"{nll:+.2f}",
+            }
+        )
+    return table
+
+
+def main():
+    if report.load_published("WCRPS_e") is None:
+        raise SystemExit("Set SKDISTREG_DATA to a folder with published_scores.csv.")
+    OUT.mkdir(exist_ok=True)
+    makers = headline, comparison, against_the_best, other_tables, densities, ablation
+    for make in (*makers, reproduction):
+        table = pd.DataFrame(make()).fillna("")
+        (OUT / f"{make.__name__}.rst").write_text(report.to_rst(table), "utf-8")
+        print(f"\n{make.__name__}\n{table.to_string(index=False)}")
+
+
+if __name__ == "__main__":
+    main()
