@@ -1,0 +1,56 @@
+"""Peak resident memory of a whole process that trains on 784 outputs at 100 draws.
+
+    python -m benchmarks.memory_outputs
+
+The targets are scikit-learn's digits, enlarged to 28 x 28. Memory follows the batch
+and not the rows, so a few rows are fitted with their own automatic batch size and
+then with the one that all of MNIST would get.
+"""
+
+import resource
+import sys
+from pathlib import Path
+
+import pandas as pd
+from scipy.ndimage import zoom
+from sklearn.datasets import load_digits
+
+from skdistreg import WeightedCRPSRegressor
+
+RESULTS = Path(__file__).parent / "results" / "memory_outputs.csv"
+N_ROWS = 447  # of which 358 are trained on
+BATCH_SIZES = ("auto", 358)  # rising, since a process has only one peak
+LIMIT_MB = 2000
+
+
+def main() -> None:
+    digits = load_digits()
+    labels = digits.target[:N_ROWS, None]
+    pixels = zoom(digits.images[:N_ROWS], (1, 3.5, 3.5), order=1).reshape(N_ROWS, -1)
+    model = WeightedCRPSRegressor(
+        n_heads=1, n_draws=100, max_iter=2, device="cpu", random_state=0
+    )
+    unit = 1 if sys.platform == "darwin" else 1024
+    rows = []
+    for batch_size in BATCH_SIZES:
+        model.set_params(batch_size=batch_size).fit(labels, pixels)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+        rows.append(
+            {
+                "n_outputs": model.n_outputs_,
+                "n_draws": model.n_draws_,
+                "n_members": model.n_members,
+                "n_rows": N_ROWS,
+                "batch_size": model.batch_size_,
+                "epochs": model.n_iter_,
+                "peak_mb": round(peak / 1e6),
+                "limit_mb": LIMIT_MB,
+            }
+        )
+    table = pd.DataFrame(rows)
+    table.to_csv(RESULTS, index=False)
+    print(table.to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()
