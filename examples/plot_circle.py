@@ -24,8 +24,8 @@ X, y = z[z <= 2, None], points[z <= 2]
 # %%
 # Draw at z = 1
 # -------------
-# With one head, a network has to bend its noise into a ring, and in this short
-# training it leaves many draws inside. Several weighted heads can each take an arc.
+# All three find the circle. With one head, a network has to stretch its noise into a
+# ring, which leaves a few draws inside. Several weighted heads leave it empty.
 # The mixture lays its Gaussians along the circle, like the sides of a polygon.
 models = {
     "Plain CRPS": CRPSRegressor(**SETTINGS),
