@@ -15,21 +15,20 @@ MAX_ATOMS = 1024
 def choose_candidates(rows: Rows, earlier: Plain, limit: int, seed: int) -> Plain:
     """Return at most ``limit`` of these and the earlier rows, sorted by target.
 
-    Each row draws a random ticket and the lowest stay, so a stream of chunks gives
-    a fair sample of all rows. ``number`` is the place in ``rows``, or -1.
+    Each row draws a random ticket, divided by its weight, and the lowest stay. So
+    heavy rows are sure to, and a stream of chunks gives a fair sample of all rows.
+    ``number`` is the place in ``rows``, or -1.
     """
     offset = earlier.get("n_seen", 0)
     n = len(rows.weight)
-    unit = rows.weight.min()
-    copies = rows.weight / unit
+    tickets = np.random.RandomState(seed).random_sample(n)
     table = {
         "y": rows.y,
         "weight": rows.weight,
         "index": rows.index + offset,
         "number": np.arange(n),
-        "ticket": np.random.RandomState(seed).random_sample(n),
-        # A row that counts as c identical ones has c - 1 twins besides itself.
-        "twins": (rows.weight - unit) * np.allclose(copies, copies.round()),
+        "ticket": tickets / np.maximum(rows.weight, 1e-305),
+        "twins": _twins(rows.weight),
     }
     features = rows.features
     if earlier:
@@ -37,7 +36,10 @@ def choose_candidates(rows: Rows, earlier: Plain, limit: int, seed: int) -> Plai
         table = {name: np.concatenate([old[name], a]) for name, a in table.items()}
         stack = sparse.vstack if sparse.issparse(features) else np.vstack
         features = stack([features_of(earlier), features])
-    kept = np.argsort(table["ticket"], kind="stable")[:limit]
+    order = np.argsort(table["ticket"], kind="stable")
+    if len(order) > limit:  # a light row that stays also stands for those that go
+        table["weight"] = np.maximum(table["weight"], 1 / table["ticket"][order[limit]])
+    kept = order[:limit]
     kept = kept[np.argsort(table["y"][kept, 0], kind="stable")]
     table = {name: array[kept] for name, array in table.items()}
     starts = _group_starts(table["y"][:, 0])
@@ -46,6 +48,16 @@ def choose_candidates(rows: Rows, earlier: Plain, limit: int, seed: int) -> Plai
         "starts": starts,
         "n_seen": offset + rows.n_given,
     }
+
+
+def _twins(weight: Floats) -> Floats:
+    """Return the weight of each row's copies, besides the row itself.
+
+    Only whole weights count copies. Any other would show a row its own target.
+    """
+    unit = weight.min()
+    counts = unit.is_integer() and not np.any(weight % unit)
+    return (weight - unit) * counts
 
 
 def features_of(candidates: Plain) -> Any:

@@ -168,14 +168,17 @@ class NeighborsCRPSRegressor(NetworkRegressor):
     The fitted model **holds training targets and encoded training rows**, so treat
     it as you would the data. It **cannot forecast beyond the targets it saw**.
 
+    Whole sample weights count as copies of a row, and so teach it that rows recur
+    with the same target. Divide weights that mean anything else by their mean.
+
     Beyond 1,024 distinct targets, close ones are merged into their median. A forecast
     of several outputs rests on each member's 256 nearest rows.
 
     Parameters
     ----------
     max_candidates : int, default=50000
-        The most training rows to keep, chosen at random. The model's size, and the
-        time to forecast a row, grow in proportion.
+        The most distinct training rows to keep, chosen at random by weight. The
+        model's size, and the time to forecast a row, grow in proportion.
     {parameters}
 
     Attributes
@@ -216,7 +219,7 @@ class NeighborsCRPSRegressor(NetworkRegressor):
             Each row's share of the forecast, largest first.
         indices : ndarray of shape (n, n_neighbors)
             Positions in the training data, counted over all chunks of a stream.
-            Identical rows appear once, with their summed weight.
+            Identical rows of one chunk appear once, with their summed weight.
         """
         model = self._model()
         extras = model.state["extras"]

@@ -67,6 +67,32 @@ def test_a_row_never_sees_itself(neighbors, n_outputs):
     assert model.kneighbors(X[:50], 1)[0].mean() < 0.5
 
 
+@pytest.mark.parametrize("lightest", [1e-310, 1e-6, 0.1])
+def test_one_light_row_does_not_show_the_others_their_targets(neighbors, lightest):
+    noise = np.random.default_rng(2).normal(size=len(X))
+    weight = np.r_[lightest, np.ones(len(X) - 1)]
+    model = neighbors(max_iter=1).fit(X, noise, weight)
+    assert model.kneighbors(X[:50], 1)[0].mean() < 0.5
+
+
+def test_copies_teach_that_rows_recur(neighbors):
+    noise = np.random.default_rng(2).normal(size=len(X))
+    rows = np.r_[:200, :100]
+    model = neighbors(max_iter=1).fit(X[rows], noise[rows])
+    assert_allclose(model.predict(X[:50]), noise[:50], atol=0.05)
+
+
+@pytest.mark.parametrize("n_chunks", [1, 4])
+def test_duplicates_keep_their_pull_among_few_candidates(neighbors, n_chunks):
+    """With no features to go by, the forecast is the candidates' own weights."""
+    target, weight = np.r_[-9.0, -8.0, y[2:]], np.r_[150, 52, np.ones(198)]
+    model = neighbors(max_candidates=40)
+    for rows in np.split(np.arange(200), n_chunks):
+        model.partial_fit(0 * X[rows], target[rows], weight[rows])
+    shares = model.predict_dist(X[:1]).cdf([[-9, -8]])[0]
+    assert_allclose(shares, np.cumsum(weight[:2]) / weight.sum(), rtol=0.2)
+
+
 def test_max_candidates(neighbors):
     model = neighbors(max_candidates=30, max_iter=1).fit(X, y)
     weights, rows = model.kneighbors(X_new, 30)
