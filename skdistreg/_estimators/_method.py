@@ -147,12 +147,14 @@ class Method(ABC):
 
     def check_step(self, batch_size: int) -> None:
         """Refuse a training step that could not be held in memory."""
-        size = self.spec["n_members"] * self.step_floats(batch_size)
+        layout = self.encoding.layout
+        inputs = batch_size * (layout["n_continuous"] + layout["n_plain"])
+        size = self.spec["n_members"] * max(self.step_floats(batch_size), inputs)
         if size > MAX_ELEMENTS // 4:
             raise ValueError(
                 f"A training step would hold {size:,} numbers, above the limit of "
                 f"{MAX_ELEMENTS // 4:,}. Lower batch_size, or the number of members, "
-                "draws, heads or components."
+                "columns, draws, heads or components."
             )
 
     @abstractmethod

@@ -17,6 +17,7 @@ from .._checks import Floats
 from .._encoding import Encoding
 from ..distributions import Distribution
 from ..distributions._block import Block
+from ..distributions._chunked import chunk_rows
 from ..distributions._draws import Draws
 from ..distributions._gaussian import GaussianMixture
 from ..distributions._support import Support
@@ -25,9 +26,6 @@ from ._stretch import stretch
 
 Index = NDArray[np.intp]
 Weights = dict[str, NDArray[Any]]
-
-# Of a chunk's features and forecasts. Hidden layers are some tens of times wider.
-_CHUNK_FLOATS, _CHUNK_ROWS = 2**17, 512
 
 
 @contextmanager
@@ -92,8 +90,7 @@ class Model:
 
     def chunks(self, n_rows: int, n_columns: int) -> Iterator[slice]:
         """Cut rows so that their dense features and forecasts stay small."""
-        size = self.state["spec"]["n_members"] * n_columns + self.row_floats
-        step = min(max(1, _CHUNK_FLOATS // size), _CHUNK_ROWS)
+        step = chunk_rows(self.state["spec"]["n_members"] * n_columns + self.row_floats)
         return (slice(start, start + step) for start in range(0, n_rows, step))
 
     def inputs(self, features: Any) -> torch.Tensor:

@@ -17,7 +17,7 @@ from ._data import Batch, DeviceData, Split
 from ._optimizers import OPTIMIZERS, FlatWeights
 from ._random import MemberRandom
 
-_VALIDATION_CHUNK = 512
+_VALIDATION_ROWS, _VALIDATION_FLOATS = 512, 2**22  # of a member's chunk, made dense
 
 
 class Objective(Protocol):
@@ -131,7 +131,8 @@ class Trainer:
         """Return each member's held-out loss, with the same noise at every call."""
         random = MemberRandom(self.seeds, self.random.device)
         seen = self.data.batch(self.rows[:, : self.settings.batch_size])
-        chunks = self.held_out.split(_VALIDATION_CHUNK, dim=1)
+        size = max(_VALIDATION_FLOATS // seen.x.shape[-1], 1)
+        chunks = self.held_out.split(min(size, _VALIDATION_ROWS), dim=1)
         sums = []
         for batch in map(self.held_out_data.batch, chunks):
             loss = self.objective.validation_loss(self.network, batch, seen, random)

@@ -17,6 +17,13 @@ _CHUNK_FLOATS = 2**17
 _KEPT_FLOATS = 2**22  # a forecast up to this size keeps its blocks
 
 
+def chunk_rows(row_size: int) -> int:
+    """Return how many rows, of this many floats each, to compute at a time."""
+    # Fit the cache, but give wide rows enough company to repay a model's call.
+    fewest = min(16, max(1, _KEPT_FLOATS // row_size))
+    return min(max(_CHUNK_FLOATS // row_size, fewest), 512)
+
+
 class Chunked:
     """The bookkeeping behind ``Distribution``: rows, chunks and composition.
 
@@ -123,9 +130,7 @@ class Chunked:
         return math.prod(self._outputs)
 
     def _compute_blocks(self) -> Iterator[tuple[Ints, Block]]:
-        # Fit the cache, but give wide rows enough company to repay a model's call.
-        fewest = min(16, max(1, _KEPT_FLOATS // self._row_size))
-        step = min(max(_CHUNK_FLOATS // self._row_size, fewest), 512)
+        step = chunk_rows(self._row_size)
         if self._groups is None:
             groups = [np.arange(len(self))]
         else:

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from torch import nn
 from torch.overrides import TorchFunctionMode
@@ -132,6 +133,23 @@ def test_a_request_past_a_limit_is_refused_at_once(make, name, params, n_outputs
             make(name, **params).fit(X, np.tile(y[:, None], n_outputs))
 
     assert peak_bytes(fit) < 10**7
+
+
+def test_a_batch_of_sparse_rows_too_wide_to_make_dense_is_refused(make):
+    wide = sparse.eye_array(3000, 10**5, format="csr")
+    with Watch(10**5), pytest.raises(ValueError, match="columns"):
+        make("MDN", batch_size=3000).fit(
+            wide, np.arange(3000), X_val=wide[:1], y_val=[0]
+        )
+
+
+def test_wide_sparse_rows_are_validated_in_small_chunks(make):
+    wide, target = sparse.eye_array(500, 30_000, format="csr"), linear(500)[1]
+    model = make(
+        "MDN", n_members=1, hidden_layer_sizes=[2], max_iter=1, calibrate=False
+    )
+    with Watch(2**22):
+        model.fit(wide[:9], target[:9], X_val=wide, y_val=target)
 
 
 def test_limits_on_outputs_and_answers(make, fitted):
