@@ -81,9 +81,11 @@ def test_the_fan_shows_intervals_along_a_feature(table, x, label):
     "kind", [plots.FanChartDisplay, plots.ConditionalDensityDisplay]
 )
 @pytest.mark.parametrize("zone", [None, "UTC"])
-def test_dates_place_rows_unless_missing(kind, zone):
+@pytest.mark.parametrize("form", ["times", "text", "objects"])
+def test_dates_place_rows_unless_missing(kind, zone, form):
     days = pd.Series(pd.date_range("2020", periods=40, tz=zone), name="day")
     days[0] = pd.NaT
+    days = {"times": days, "text": days.astype("string"), "objects": days.dt.date}[form]
     display = kind.from_estimator(MODEL, X, Y, x=days)
     assert display.ax_.get_xlabel() == "day"
     assert (len(display.x), display.x[0]) == (39, np.datetime64("2020-01-02"))

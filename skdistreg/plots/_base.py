@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import Floats, check_count
+from .._encoding.parsing import infer_kind, parse
+from .._encoding.reading import Table
 from ..distributions import Distribution
 from ..distributions._draws import Draws
 from ..distributions._support import Support
@@ -111,6 +113,14 @@ def find_column(X: Any, x: Position) -> tuple[Any, str | None]:
     return np.asarray(X)[:, j], f"Feature {j}"
 
 
+def _read_dates(values: NDArray) -> NDArray:
+    """Convert text and objects that the estimators would read as dates."""
+    (column,) = Table(values[:, None], "x", None).columns()
+    if values.dtype.kind == "M" or infer_kind(column, None, "x") != "date":
+        return values
+    return np.round(1e6 * np.asarray(parse(column, "date", "x"))).astype("M8[us]")
+
+
 def place_rows(
     dist: Distribution, x: ArrayLike | None, label: str | None
 ) -> tuple[NDArray, NDArray, str]:
@@ -122,13 +132,14 @@ def place_rows(
     if getattr(getattr(x, "dtype", None), "tz", None) is not None:
         x = np.asarray(x, dtype="datetime64[us]")
     values = np.asarray(x)
+    if values.shape != (len(dist),):
+        raise ValueError(f"x must have shape ({len(dist)},), got {values.shape}.")
+    values = _read_dates(values)
     if values.dtype.kind != "M":
         try:
             values = values.astype(np.float64)
         except (TypeError, ValueError) as error:
             raise ValueError(f"x must hold numbers or dates: {error}.") from error
-    if values.shape != (len(dist),):
-        raise ValueError(f"x must have shape ({len(dist)},), got {values.shape}.")
     known = np.flatnonzero(np.isfinite(values))
     if not len(known):
         raise ValueError("x has only missing values.")
