@@ -20,3 +20,6 @@ __all__ = [
     "NeighborsHead",
     "SamplingHead",
 ]
+
+for _name in __all__:  # pickles name the public path
+    globals()[_name].__module__ = __name__

@@ -1,6 +1,7 @@
 """Layers with a member axis, against plain torch one member at a time."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -148,3 +149,9 @@ def test_mean_field_shifts_the_weights_by_scaled_noise():
     noise = randn(2, field.n_weights)
     shift = x @ noise[:, :12].view(2, 3, 4) + noise[:, None, 12:]
     assert_close(field(x, noise), layer(x) + 0.5 * shift)
+
+
+def test_pickles_name_only_public_paths():
+    stored = pickle.dumps(MeanField(MemberMLP(2, 3, [4])))
+    assert b"skdistreg.nn" in stored
+    assert b"skdistreg.nn._" not in stored
