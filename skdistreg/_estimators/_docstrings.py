@@ -14,7 +14,8 @@ hidden_layer_sizes : sequence of int, default={hidden_layer_sizes}
 activation : {{"gelu", "relu", "silu"}}, default={activation}
     The hidden layers' activation.
 layer_norm : bool, default={layer_norm}
-    Whether hidden layers are normalised.
+    Whether hidden layers are normalised. With ``shortcuts``, those that feed noise to
+    several heads never are.
 shortcuts : bool, default={shortcuts}
     Whether the trunk has residual connections, and sets the location and scale of
     draws or mixture components directly.
@@ -90,7 +91,7 @@ loss_curve_ : ndarray of shape (n_checks, n_members)
 validation_loss_curve_ : ndarray of shape (n_checks, n_members), or None
     Held-out losses, if any rows were held out.
 max_iter_, batch_size_, n_iter_no_change_ : int
-    The values in use.
+    The values in use. The last is None without early stopping.
 validation_fraction_ : float
     The share of distinct rows that each member held out.
 device_ : str
