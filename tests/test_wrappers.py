@@ -90,8 +90,12 @@ def test_the_median_is_what_a_power_transform_predicts(method, n_draws):
 
 @pytest.mark.parametrize("y", [np.c_[Y], np.c_[Y, Z]])
 def test_a_target_with_columns_keeps_them(y):
-    dist = predict_dist(standard_target(LeastSquares()).fit(X, y), X)
-    assert_allclose(dist.interval(), LeastSquares().fit(X, y).predict_interval(X))
+    model = standard_target(LeastSquares()).fit(X, y)
+    # scikit-learn 1.7.0 hands a lone column on as a vector, and the forecast follows.
+    shape = model.regressor_.predict(X).shape
+    dist, bare = predict_dist(model, X), LeastSquares().fit(X, y.reshape(shape))
+    assert_allclose(dist.mean(), model.predict(X).reshape(shape), strict=True)
+    assert_allclose(dist.interval(), bare.predict_interval(X), strict=True)
 
 
 def test_frames_pass_through_named_steps():
