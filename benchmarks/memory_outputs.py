@@ -18,22 +18,25 @@ from sklearn.datasets import load_digits
 from skdistreg import WeightedCRPSRegressor
 
 RESULTS = Path(__file__).parent / "results" / "memory_outputs.csv"
-N_ROWS = 447  # of which 358 are trained on
-BATCH_SIZES = ("auto", 358)  # rising, since a process has only one peak
+N_ROWS, N_HELD_OUT = 358, 512
+MNIST_ROWS = 57_000  # that each member trains on
 LIMIT_MB = 2000
 
 
 def main() -> None:
     digits = load_digits()
-    labels = digits.target[:N_ROWS, None]
-    pixels = zoom(digits.images[:N_ROWS], (1, 3.5, 3.5), order=1).reshape(N_ROWS, -1)
+    labels = digits.target[:, None]
+    pixels = zoom(digits.images, (1, 3.5, 3.5), order=1).reshape(len(labels), -1)
+    train, held_out = slice(N_ROWS), slice(-N_HELD_OUT, None)
     model = WeightedCRPSRegressor(
         n_heads=1, n_draws=100, max_iter=2, device="cpu", random_state=0
     )
     unit = 1 if sys.platform == "darwin" else 1024
     rows = []
-    for batch_size in BATCH_SIZES:
-        model.set_params(batch_size=batch_size).fit(labels, pixels)
+    for _ in range(2):  # the smaller batch first, since a process has only one peak
+        model.fit(
+            labels[train], pixels[train], X_val=labels[held_out], y_val=pixels[held_out]
+        )
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
         rows.append(
             {
@@ -47,6 +50,7 @@ def main() -> None:
                 "limit_mb": LIMIT_MB,
             }
         )
+        model.set_params(batch_size=model._model().method.batch_size(MNIST_ROWS))
     table = pd.DataFrame(rows)
     table.to_csv(RESULTS, index=False)
     print(table.to_string(index=False))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -62,16 +63,19 @@ class Dense(Method):
         if x.shape[1] > n_rows:  # the same distances in fewer dimensions
             x = torch.linalg.qr(x.mT).R.mT
         predicted = torch.cat([x.unsqueeze(1).expand(-1, n_members, -1), points], -1)
-        weight = batch.weight[0] / n_rows
-        distance = lcd_sum(
+        y, weight = batch.y[0], batch.weight[0]
+        distance = partial(
+            lcd_sum, b_max=self.spec["b_max"], form=self.spec["lcd_form"]
+        )
+        joint = distance(
             predicted.flatten(0, 1),
-            torch.cat([x, batch.y[0]], -1),
+            torch.cat([x, y], -1),
             (weight / n_members).unsqueeze(1).expand(-1, n_members).flatten(),
             weight,
-            b_max=self.spec["b_max"],
-            form=self.spec["lcd_form"],
         )
-        return (distance * n_rows).reshape(1)
+        # A row meets itself in every batch. That term must count w times, not w².
+        own = distance(points, y.unsqueeze(1), None, None)
+        return ((joint + own @ (weight - weight.square())) / n_rows).reshape(1)
 
     def validation_loss(
         self, network: Any, batch: Batch, seen: Batch, random: MemberRandom
@@ -108,7 +112,7 @@ class DENSERegressor(NetworkRegressor):
     is the noise in the data, so ``variance_components`` has no meaning here, and
     ``n_jobs`` no effect.
 
-    ``solver="lbfgs"`` is the published training, on all rows at once in float64. Its
+    ``solver="lbfgs"`` trains on all rows at once, as the paper does, in float64. Its
     cost is quadratic, and it refuses more than 30,000 / (n_members + 1) rows.
 
     Parameters

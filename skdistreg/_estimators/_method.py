@@ -134,7 +134,11 @@ class Method(ABC):
 
     def batch_size(self, n_rows: int) -> int:
         """Return the automatic batch size."""
-        return int(np.clip(1.5 * math.sqrt(n_rows), 32, 512))
+        return min(int(np.clip(1.5 * math.sqrt(n_rows), 32, 512)), self.rows_that_fit())
+
+    def rows_that_fit(self) -> int:
+        """Return how many rows keep a step's arrays to a moderate size."""
+        return max(8, 2**25 // (self.spec["n_members"] * self.step_floats(1)))
 
     def n_steps(self, n_rows: int) -> int:
         """Return the automatic budget of steps."""

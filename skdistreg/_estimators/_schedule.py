@@ -63,5 +63,6 @@ def make_settings(
         warmup_steps=round(n_steps * (0.03 if cosine else 0.01)),
         cosine=cosine and not streaming,
         average_steps=max(1.0, 0.03 * n_steps) if averaged else 1.0,
+        validation_rows=min(512, method.rows_that_fit()),
         verbose=options["verbose"],
     )

@@ -17,7 +17,7 @@ from ._data import Batch, DeviceData, Split
 from ._optimizers import OPTIMIZERS, FlatWeights
 from ._random import MemberRandom
 
-_VALIDATION_ROWS, _VALIDATION_FLOATS = 512, 2**22  # of a member's chunk, made dense
+_VALIDATION_FLOATS = 2**22  # of a member's chunk, made dense
 
 
 class Objective(Protocol):
@@ -49,6 +49,7 @@ class Settings:
     warmup_steps: int
     cosine: bool
     average_steps: float
+    validation_rows: int = 512  # the most to score at once
     verbose: bool = False
 
 
@@ -97,7 +98,11 @@ class Trainer:
 
     def epoch(self) -> Tensor:
         """Pass once over each member's rows, and return its mean loss."""
-        rows = self.random.shuffle(self.rows) if self.batches > 1 else self.rows
+        rows = (
+            self.rows
+            if self.settings.solver == "lbfgs"
+            else self.random.shuffle(self.rows)
+        )
         losses = []
         for numbers in rows.tensor_split(self.batches, dim=1):
             self.count += 1
@@ -132,7 +137,7 @@ class Trainer:
         random = MemberRandom(self.seeds, self.random.device)
         seen = self.data.batch(self.rows[:, : self.settings.batch_size])
         size = max(_VALIDATION_FLOATS // seen.x.shape[-1], 1)
-        chunks = self.held_out.split(min(size, _VALIDATION_ROWS), dim=1)
+        chunks = self.held_out.split(min(size, self.settings.validation_rows), dim=1)
         sums = []
         for batch in map(self.held_out_data.batch, chunks):
             loss = self.objective.validation_loss(self.network, batch, seen, random)

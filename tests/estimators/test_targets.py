@@ -124,10 +124,7 @@ def test_a_row_of_weight_zero_has_no_effect(make, fitted, name):
     assert_array_equal(forecast(model, X_new), forecast(fitted(name), X_new))
 
 
-def test_weights_tilt_the_forecast(make, name, request):
-    if name == "DENSE":
-        reason = "A row's pairs with itself count with the square of its weight."
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_weights_tilt_the_forecast(make, name):
     rng = np.random.default_rng(0)
     high = rng.random(400) < 0.5
     target = np.where(high, 1.0, -1.0) + 0.1 * rng.normal(size=400)
