@@ -143,7 +143,7 @@ class Method(ABC):
     def n_steps(self, n_rows: int) -> int:
         """Return the automatic budget of steps."""
         least = np.clip(16 * n_rows, 200, 1800)
-        return int(np.clip(25 * math.sqrt(n_rows), least, 12_000))
+        return int(np.clip(25 * math.sqrt(n_rows), least, 8000))
 
     def step_floats(self, batch_size: int) -> int:
         """Return about how many numbers a member's largest array holds in a step."""
