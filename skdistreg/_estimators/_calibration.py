@@ -23,11 +23,12 @@ from ..distributions._density import DEFAULT, fit_smoothing
 from ..distributions._draws import Draws
 from ._method import Members, Plain
 from ._model import Index, Model
-from ._stretch import MAX_RATIO, moments, stretch_about
+from ._stretch import MAX_RATIO, moments, stretch, stretch_about
 
 _MAX_ROWS = 3000
 _MAX_FLOATS = 2**23
 _LEVELS = np.array([0.03, 0.06, 0.12, 0.22, 0.3, 0.7, 0.78, 0.88, 0.94, 0.97])
+_FEWEST_ON_BOUND = 20  # held-out rows, to tell that bound's mass
 _PRIOR_ROWS = 2.0  # the pull towards no change
 
 
@@ -159,6 +160,7 @@ def fit_calibration(model: Model, held: HeldOut, *, spread: bool = True) -> Plai
     if spread and k == 1:
         factors = single["stretch"] = _fit_stretch(model, members, held.rows, weight)
         gain = errors.gain(factors[0])
+        calibration["cuts"] = _fit_cuts(model, members, factors, y, weight)
         disagreement = (1 - gain**2) * factors[0] ** 2
         gains = gain ** np.array([1.0, 0.7])  # large errors tend to be shared
         calibration["stretch"] = gains * factors / np.sqrt(1 + disagreement)
@@ -182,6 +184,33 @@ def _fit_width(model: Model, members: Members, y: Floats, weight: Floats) -> flo
 
     best = minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 0.01})
     return float(np.exp(round(best.x, 2)))
+
+
+def _fit_cuts(
+    model: Model, members: Members, factors: Floats, y: Floats, weight: Floats
+) -> list[list[float]]:
+    """Return ``move_cut``'s arguments that give each bound its observed mass.
+
+    The CRPS hardly tells a draw on a bound from one just inside it, so training
+    leaves that mass loose.
+    """
+    # Rounding moves the edge of an integer target, whose masses the CRPS does see.
+    if model.encoding.integer or not model.method.bounded:
+        return []
+    weights = members.weights.reshape(len(y), -1) / members.weights.shape[1]
+    values = stretch(members.values.reshape(len(y), -1), weights, factors)
+    mass = weights * weight[:, None]
+    ends = model.encoding.lower[0], model.encoding.upper[0]
+    cuts = []
+    for side, end, bound in zip(
+        (1.0, -1.0), ends, model.method.bounds[:, 0], strict=True
+    ):
+        on_bound = y[:, 0] == end
+        if min(on_bound.sum(), (~on_bound).sum()) >= _FEWEST_ON_BOUND:
+            share = np.average(on_bound, weights=weight)
+            cut = np.quantile(side * values, share, weights=mass, method="inverted_cdf")
+            cuts.append([side * float(cut), float(bound), side])
+    return cuts
 
 
 def _fit_stretch(model: Model, members: Members, rows: Rows, weight: Floats) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -88,7 +89,7 @@ class Sampling(Method):
         automatic = {
             "n_heads": n_heads,
             "n_head_layers": n_layers,
-            "n_draws": max(2, (16 if single else 32) // n_heads),
+            "n_draws": max(2, (16 if single and cls.weighted else 32) // n_heads),
             "noise_dim": 4 if shallow else min(n_outputs, 32),
             "sampler_layer_sizes": [32 if n_outputs < 5 else 64] * (2 - shallow),
             "n_predict_draws": max(8, 2 ** (1000 // pooled).bit_length() // 2),
@@ -97,7 +98,7 @@ class Sampling(Method):
 
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
         spec = self.spec
-        return SamplingHead(
+        head = SamplingHead(
             n_members,
             width,
             spec["noise_dim"],
@@ -113,6 +114,15 @@ class Sampling(Method):
             and (spec["n_heads"] == 1 or not spec["shortcuts"]),
             generator=generator,
         )
+        if self.bounded and (spec["n_heads"] == 1 or self.n_outputs > 1):
+            # Clipped draws get no gradient, and these heads start close together, so
+            # they start well inside the bounds.
+            lower, upper = self.bounds
+            margin = np.minimum((upper - lower) / 2, 1.0)
+            start = np.clip(0.0, lower + margin, upper - margin)[:, None]
+            bias = head.out.bias.data.view(n_members, *head.shape)
+            bias[:, :, : self.n_outputs] += bias.new_tensor(start)
+        return head
 
     def _draw(self, network: Any, x: Tensor, noise: Tensor) -> tuple[Tensor, Any]:
         return network.head(network.trunk(network.embedding(x)), noise)
@@ -187,7 +197,7 @@ class CRPSRegressor(_SamplingRegressor):
     Parameters
     ----------
     n_draws : int or "auto", default="auto"
-        Noise vectors per row in training. "auto" is 16, or 32 for several outputs.
+        Noise vectors per row in training. "auto" is 32.
     noise_dim : int or "auto", default="auto"
         The length of a noise vector. "auto" is one per output, up to 32.
     sampler_layer_sizes : sequence of int or "auto", default="auto"

@@ -98,6 +98,10 @@ class Dense(Method):
         floor = 1e-4 if n_members > 1 else 0.5
         scales = torch.cat([0.5 * near + 0.01 * spread, 2 * spread], 2) + floor
         weights = weights * weights.new_tensor([1 - _WIDE_SHARE, _WIDE_SHARE])
+        # The points have the right spread already, so they make room for the kernels.
+        added = scales[:, :, :1].square().mean(0)
+        share = spread / (spread.square() + added).sqrt()
+        points = points.mean(0).lerp(points, share)
         return Members.from_tensors(points.expand_as(scales), weights, scales)
 
 

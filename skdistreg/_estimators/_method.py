@@ -138,7 +138,7 @@ class Method(ABC):
 
     def rows_that_fit(self) -> int:
         """Return how many rows keep a step's arrays to a moderate size."""
-        return max(8, 2**25 // (self.spec["n_members"] * self.step_floats(1)))
+        return max(32, 2**25 // (self.spec["n_members"] * self.step_floats(1)))
 
     def n_steps(self, n_rows: int) -> int:
         """Return the automatic budget of steps."""

@@ -22,7 +22,7 @@ from ..distributions._draws import Draws
 from ..distributions._gaussian import GaussianMixture
 from ..distributions._support import Support
 from ._method import Members, Method, Plain
-from ._stretch import stretch
+from ._stretch import move_cut, stretch
 
 Index = NDArray[np.intp]
 Weights = dict[str, NDArray[Any]]
@@ -120,6 +120,8 @@ class Model:
         weights = members.weights.reshape(n, -1) / n_members
         if "stretch" in calibration:
             values = stretch(values[..., 0], weights, calibration["stretch"])[..., None]
+        for cut in calibration.get("cuts", []):
+            values = move_cut(values, *cut)
         scale = np.where(encoding.y_constant, 0.0, encoding.y_scale)
         if members.standardised:
             values = values * scale + encoding.y_center

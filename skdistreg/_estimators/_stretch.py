@@ -37,3 +37,13 @@ def stretch_about(
 def stretch(values: Floats, weights: Floats, factors: Floats) -> Floats:
     """Stretch weighted draws (n, m)."""
     return stretch_about(values, *moments(values, weights), factors)
+
+
+def move_cut(values: Floats, cut: float, bound: float, side: float) -> Floats:
+    """Shift draws so that those beyond ``cut`` end up beyond ``bound``.
+
+    ``side`` is 1 for a lower bound and -1 for an upper one. The shift fades away from
+    the cut, and keeps the draws in order.
+    """
+    inside = np.maximum(side * (values - cut), 0)
+    return values + (bound - cut) * np.exp(-inside / (2 * abs(bound - cut) + 1e-12))

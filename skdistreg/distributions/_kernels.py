@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_JOINT_OUTPUTS = 5
 _FAR = 1e100  # standardised distances stop here, so that their squares are finite
+_FREE = 0.1  # the share of the tail that may disagree with the masses on the bounds
 # Golden-ratio levels pick the pilot's draws in step with no pattern of heads.
 _PILOT_LEVELS = (0.5 + np.arange(128) * (np.sqrt(5) - 1) / 2) % 1
 
@@ -90,8 +91,24 @@ class Kernels:
         on_lower, on_upper = y == support.lower, y == support.upper
         masses = np.where(on_lower, self.masses[0], self.masses[1])
         total = np.where(on_lower | on_upper, masses, total)
-        logs = np.concatenate([safe_log(total), self._log_cauchy(y)[None]])
+        tail = self._log_cauchy(y)
+        if support.bounded and not support.integer:
+            # Most of the tail keeps the draws' masses, so that they agree with the cdf.
+            kept = np.where(
+                on_lower | on_upper, safe_log(masses), tail + self._refill()
+            )
+            tail = np.logaddexp(np.log1p(-_FREE) + kept, np.log(_FREE) + tail)
+        logs = np.concatenate([safe_log(total), tail[None]])
         return np.where(support.contains(y), logs, -np.inf)
+
+    def _refill(self) -> Floats:
+        """Return the log of the draws' mass between the bounds over the Cauchy's."""
+        low, high = (
+            np.clip((bound.item() - self.centre) / self.spread, -_FAR, _FAR)
+            for bound in (self.support.lower, self.support.upper)
+        )
+        cauchy = np.arctan2(high - low, 1 + low * high) / np.pi
+        return safe_log(self.weights.sum(1, keepdims=True) / np.maximum(cauchy, TINY))
 
     def _at(self, distances: Floats) -> Floats:
         with np.errstate(over="ignore"):
