@@ -103,7 +103,9 @@ def comparison():
             seconds = sum(
                 r.loc[r["split"] == 0, "fit_seconds"].sum() for r in sets.values()
             )
-            row |= {"mean": f"{mean:.2f}", "fit s": f"{seconds:.0f}" if seconds else ""}
+            rest = geometric_mean(ratio(r) for n, r in sets.items() if n != "naval")
+            row |= {"mean": f"{mean:.2f}", "without naval": f"{rest:.2f}"}
+            row |= {"fit s": f"{seconds:.0f}" if seconds else ""}
             if seconds:
                 ax.scatter(seconds, mean, color="C0" if method in OURS else "C7")
                 ax.annotate(method, (seconds, mean), (5, 3), textcoords="offset points")
