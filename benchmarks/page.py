@@ -111,10 +111,10 @@ def comparison():
                 ax.annotate(method, (seconds, mean), (5, 3), textcoords="offset points")
         table.append(row)
     ax.axhline(1, color="C3", linestyle="--", label="published WCRPS_e")
-    ax.set(xscale="log", xlabel="CPU seconds to fit split 0 of all nine data sets")
+    ax.set(xlabel="CPU seconds to fit split 0 of all nine data sets")
     ax.set_ylabel("CRPS over the published, geometric mean")
-    ax.margins(x=0.25)
-    ax.legend(loc="center left")
+    ax.set_xlim(0, 1.2 * ax.get_xlim()[1])
+    ax.legend(loc="lower left")
     figure.savefig(OUT / "accuracy_and_time.png", dpi=110)
     return table
 
