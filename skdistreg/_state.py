@@ -1,20 +1,25 @@
 """The stored state of an estimator: its format number, migrations and pickling."""
 
+import re
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self
 
+from sklearn import config_context
 from torch import nn
 
 from ._persistence._modules import pack_module, unpack_module
 
 State = dict[str, Any]
+Requests = dict[str, dict[str, Any]]  # the arguments of each set_{method}_request
 
 # To change what estimators store (a new parameter counts), raise FORMAT and add the
 # function that takes an estimator's class and attributes from format n to n + 1 as
 # MIGRATIONS[n]. Files and pickles both pass through here.
 FORMAT = 1
 MIGRATIONS: dict[int, Callable[[type, State], State]] = {}
+
+_REQUEST_SETTER = re.compile(r"set_(\w+)_request")
 
 
 def check_format(number: Any, what: str) -> int:
@@ -34,6 +39,21 @@ def stamped(estimator: Any) -> State:
     return vars(estimator) | {"_format": FORMAT}
 
 
+def pop_requests(kind: type, state: State) -> Requests:
+    """Take the metadata requests out of a state, without scikit-learn's classes."""
+    if (routing := state.pop("_metadata_request", None)) is None:
+        return {}
+    methods = [match[1] for match in map(_REQUEST_SETTER.fullmatch, dir(kind)) if match]
+    return {method: getattr(routing, method).requests for method in methods}
+
+
+def set_requests(estimator: Any, requests: Requests) -> None:
+    """Undo `pop_requests`."""
+    with config_context(enable_metadata_routing=True):
+        for method, aliases in requests.items():
+            getattr(type(estimator), f"set_{method}_request")(estimator, **aliases)
+
+
 class PickleMixin:
     """Pickle an estimator as plain values and arrays, with a format number."""
 
@@ -41,16 +61,20 @@ class PickleMixin:
         state = stamped(self)
         if isinstance(state.get("backbone"), nn.Module):
             state["_packed_backbone"] = pack_module(state.pop("backbone"))
+        if requests := pop_requests(type(self), state):
+            state["_requests"] = requests
         return state
 
     def __setstate__(self, state: State) -> None:
         state = dict(state)
+        requests = state.pop("_requests", {})
         stored = check_format(state.pop("_format", None), f"This {type(self).__name__}")
         for number in range(stored, FORMAT):
             state = MIGRATIONS[number](type(self), state)
         if "_packed_backbone" in state:
             state["backbone"] = unpack_module(state.pop("_packed_backbone"))
         vars(self).update(state)
+        set_requests(self, requests)
 
     # Copies skip the stored form, so that a backbone stays on its device.
 

@@ -5,16 +5,14 @@ Anything else is a JSON object of one entry, ``{tag: content}``.
 """
 
 import math
-import re
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn import config_context
 from sklearn.pipeline import Pipeline
 from torch import nn
 
-from .._state import PickleMixin, stamped
+from .._state import PickleMixin, pop_requests, set_requests, stamped
 from . import _known
 from ._container import ARRAY_DTYPE, Arrays
 from ._modules import build_module, describe_module
@@ -22,7 +20,6 @@ from ._modules import build_module, describe_module
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _STEPPED = {"range": range, "slice": slice}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
-_REQUEST_SETTER = re.compile(r"set_(\w+)_request")
 
 
 class Encoder:
@@ -57,8 +54,8 @@ class Encoder:
             return "scalar", self.encode(np.asarray(value), where)
         if kind in (np.ndarray, np.memmap):
             return self._array(value, where)
-        if kind.__module__.split(".")[0] == "pandas" and hasattr(value, "to_numpy"):
-            return self._array(value.to_numpy(), where)  # such as a choice of columns
+        if kind.__module__.split(".")[0] == "pandas" and hasattr(value, "ndim"):
+            return self._array(np.asarray(value), where)  # such as a choice of columns
         if isinstance(value, np.dtype) and _is_plain(value.str):
             return "dtype", value.str
         if kind is np.random.RandomState:
@@ -93,10 +90,7 @@ class Encoder:
         state = stamped(value) if ours else dict(value.__getstate__() or {})
         if isinstance(value, Pipeline):
             state["memory"] = None
-        owner, requests = type(value).__name__, {}
-        if (routing := state.pop("_metadata_request", None)) is not None:
-            for match in filter(None, map(_REQUEST_SETTER.fullmatch, dir(type(value)))):
-                requests[match[1]] = getattr(routing, match[1]).requests
+        owner, requests = type(value).__name__, pop_requests(type(value), state)
         return {
             "class": _known.names()[id(type(value))],
             "state": {k: self.encode(v, f"{owner}.{k}") for k, v in state.items()},
@@ -178,9 +172,7 @@ class Decoder:
             instance.__setstate__(state)
         else:
             vars(instance).update(state)
-        with config_context(enable_metadata_routing=True):
-            for method, aliases in requests.items():
-                getattr(kind, f"set_{method}_request")(instance, **aliases)
+        set_requests(instance, requests)
         return instance
 
     def _own_backbone(self, name: str, stored: dict[str, Any]) -> nn.Module:

@@ -41,10 +41,12 @@ _CONSTANTS = {
 
 
 def _look_up(table: dict[str, str]) -> dict[str, Any]:
+    """Skip what a library has dropped, so that only the files that name it fail."""
     return {
-        f"{module}.{name}": getattr(import_module(module), name)
+        f"{module}.{name}": value
         for module, names in table.items()
         for name in names.split()
+        if (value := getattr(import_module(module), name, None)) is not None
     }
 
 

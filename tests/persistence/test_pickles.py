@@ -8,6 +8,7 @@ import joblib
 import pytest
 import skops.io
 import torch
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -75,6 +76,18 @@ def test_a_pipeline_with_a_backbone_on_the_device(through, device, path):
     loaded = through(model, path)
     assert {p.device.type for p in loaded[-1].backbone.parameters()} == {"cpu"}
     assert_same_forecasts(loaded, model, X)
+
+
+@pytest.mark.parametrize("through", [through_joblib, through_skops])
+def test_metadata_requests_are_plain_data(through, path):
+    with config_context(enable_metadata_routing=True):
+        network = sk.MDNRegressor().set_fit_request(sample_weight="w")
+        model = sk.ConformalRegressor(network).set_fit_request(groups=None)
+    assert {module for module, _ in named_in(pickle.dumps(model))} == {"skdistreg"}
+    loaded = through(model, path)
+    assert vars(loaded).keys() == vars(model).keys()
+    assert repr(loaded.get_metadata_routing()) == repr(model.get_metadata_routing())
+    assert loaded.estimator.get_metadata_routing().fit.requests["sample_weight"] == "w"
 
 
 def test_skops_asks_before_it_trusts_a_backbone(models):

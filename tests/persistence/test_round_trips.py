@@ -1,6 +1,7 @@
 """What goes into a file comes out again."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn import config_context
@@ -145,6 +146,12 @@ def test_every_known_transformer(kind, path):
     assert (found != expected).sum() == 0
 
 
+def test_every_known_name_exists_but_a_lost_one_would_harm_no_other():
+    for table in _known._CLASSES, _known._CONSTANTS:
+        assert len(_known._look_up(table)) == len(" ".join(table.values()).split())
+    assert _known._look_up({"numpy": "dropped exp"}) == {"numpy.exp": np.exp}
+
+
 def test_metadata_requests_are_kept(path):
     with config_context(enable_metadata_routing=True):
         model = sk.MDNRegressor().set_fit_request(sample_weight="w")
@@ -168,6 +175,8 @@ class Subclass(sk.MDNRegressor):
         (DecisionTreeRegressor(), "DecisionTreeRegressor"),
         (ms.GridSearchCV(sk.MDNRegressor(), {}), "best_estimator_"),
         (Subclass(), "Subclass"),
+        (pre.OneHotEncoder().fit([[pd.Timestamp(0, tz="UTC")]]), "Timestamp"),
+        (SimpleImputer(fill_value=pd.Timedelta(1, "h")), "Timedelta"),
     ],
 )
 def test_what_is_not_plain_data_is_sent_to_pickle(step, cause, path):
