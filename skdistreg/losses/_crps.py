@@ -55,7 +55,7 @@ def crps(
     >>> crps(torch.tensor([[0.0, 1.0, 2.0, 5.0]]), torch.tensor([3.0]), fair=False)
     tensor([1.])
     """
-    inputs = align(samples=(samples, "m"), y=(y, ""), weights=(weights, "m"))
+    inputs = align("weights", samples=(samples, "m"), y=(y, ""), weights=(weights, "m"))
     m = samples.shape[-1]
     kernel = partial(
         _unweighted if weights is None else _weighted,

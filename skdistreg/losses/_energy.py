@@ -48,7 +48,9 @@ def energy_score(
     >>> energy_score(samples, torch.zeros(1, 2), fair=False)
     tensor([1.2500])
     """
-    inputs = align(samples=(samples, "mk"), y=(y, "k"), weights=(weights, "m"))
+    inputs = align(
+        "weights", samples=(samples, "mk"), y=(y, "k"), weights=(weights, "m")
+    )
     m, k = samples.shape[-2:]
     if weights is None:
         inputs.append(inputs[0].new_ones(m).expand(inputs[0].shape[:-1]))

@@ -97,7 +97,12 @@ def lcd_sum(
     if not isinstance(b_max, Real) or not 0 < b_max < math.inf:
         raise ValueError(f"b_max must be a positive finite number, got {b_max!r}.")
     a, b, *given = align(
-        a=(a, "Ld"), b=(b, "Md"), a_weights=(a_weights, "L"), b_weights=(b_weights, "M")
+        "a_weights",
+        "b_weights",
+        a=(a, "Ld"),
+        b=(b, "Md"),
+        a_weights=(a_weights, "L"),
+        b_weights=(b_weights, "M"),
     )
     a_weights = _equal_weights(a) if a_weights is None else given[0]
     b_weights = _equal_weights(b) if b_weights is None else given[-1]

@@ -30,13 +30,17 @@ def chunk_size(device: torch.device) -> int:
     return _CPU_CHUNK if device.type == "cpu" else _ACCELERATOR_CHUNK
 
 
-def align(**inputs: tuple[Tensor | None, str]) -> list[Tensor]:
+def align(*optional: str, **inputs: tuple[Tensor | None, str]) -> list[Tensor]:
     """Check named tensors and give them one float type and one batch shape.
 
     Each comes with a letter for each of its trailing axes, and axes of one letter must
-    agree. Inputs that are None are left out of the result.
+    agree. Those that are ``optional`` and None are left out of the result.
     """
-    given = {name: (t, axes) for name, (t, axes) in inputs.items() if t is not None}
+    given: dict[str, tuple[Any, str]] = {
+        name: (tensor, axes)
+        for name, (tensor, axes) in inputs.items()
+        if tensor is not None or name not in optional
+    }
     sizes: dict[str, int] = {}
     batches = []
     for name, (tensor, axes) in given.items():
@@ -76,9 +80,16 @@ def _shape_error(given: dict[str, tuple[Tensor, str]]) -> ValueError:
     )
 
 
+def check_fair(fair: bool) -> bool:
+    """Return ``fair`` as a bool, which the scores use as the number 0 or 1."""
+    if fair not in (True, False):
+        raise ValueError(f"fair must be True or False, got {fair!r}.")
+    return bool(fair)
+
+
 def pair_count(n_draws: int, fair: bool) -> int:
     """Return the number of ordered pairs that the spread term averages over."""
-    if fair and n_draws < 2:
+    if check_fair(fair) and n_draws < 2:
         raise ValueError("fair=True needs at least 2 draws per row, got 1.")
     return n_draws * (n_draws - fair)
 

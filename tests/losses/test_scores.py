@@ -203,6 +203,14 @@ def test_bad_shapes(loss, shapes, message):
         loss(*random(*shapes))
 
 
-def test_only_tensors_are_accepted():
+@pytest.mark.parametrize("other", [[1.0], None])
+def test_only_tensors_are_accepted(other):
     with pytest.raises(ValueError, match="y must be a torch tensor"):
-        crps(torch.ones(1, 3), [1.0])
+        crps(torch.ones(1, 3), other)
+    with pytest.raises(ValueError, match="weights must be a torch tensor"):
+        crps_sorted(torch.ones(1, 3), torch.ones(1), other)
+
+
+def test_fair_is_true_or_false():
+    with pytest.raises(ValueError, match="fair must be True or False"):
+        energy_score(*random((4, 3, 2), (4, 2)), fair=2)
