@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skdistreg._checks import Floats, check_count, check_sample_weight
+from skdistreg.distributions._distribution import Seed
 from skdistreg.metrics._inputs import check_targets, map_rows
-
-Seed = int | np.random.Generator | np.random.RandomState | None
 
 
 def pit_values(

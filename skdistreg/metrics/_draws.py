@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from skdistreg import losses
 from skdistreg._checks import Floats, check_sample_weight
-from skdistreg.losses._rows import pair_count
+from skdistreg.losses._rows import check_fair, pair_count
 from skdistreg.metrics._inputs import average, check_targets, map_rows
 
 _MIN_PAIR_MASS = 1e-9  # dividing by less would magnify rounding errors into the score
@@ -190,23 +190,27 @@ def crps_skill_score(
     """
     y = check_targets(y_true)
     row_weight = check_sample_weight(sample_weight, len(y))
-    if y_train is None:
-        pool, pool_weight = y[row_weight > 0], row_weight[row_weight > 0]
-    else:
-        pool = check_targets(y_train, "y_train")
-        pool_weight = np.ones(len(pool))
-        if pool.shape[1] != y.shape[1]:
-            raise ValueError(
-                f"y_train has {pool.shape[1]} outputs, but y_true has {y.shape[1]}."
-            )
+    pool = None if y_train is None else check_targets(y_train, "y_train")
+    if pool is not None and pool.shape[1] != y.shape[1]:
+        raise ValueError(
+            f"y_train has {pool.shape[1]} outputs, but y_true has {y.shape[1]}."
+        )
 
     scores = map_rows(partial(_crps, fair=fair), y, samples, weights)
     skills = []
-    for score, target, values in zip(scores.T, y.T, pool.T, strict=True):
-        own = average(score, row_weight)
-        reference = average(_pool_crps(target, values, pool_weight), row_weight)
-        skills.append(1 - own / reference if reference > 0 else float(own == 0))
+    for j in range(y.shape[1]):
+        own = average(scores[:, j], row_weight)
+        values = None if pool is None else pool[:, j]
+        skills.append(skill(own, y[:, j], row_weight, values))
     return float(np.mean(skills))
+
+
+def skill(own: float, y: Floats, weight: Floats, pool: Floats | None = None) -> float:
+    """Compare a mean CRPS with that of forecasting ``pool``, or y itself, always."""
+    y, weight = y[weight > 0], weight[weight > 0]
+    pool, pool_weight = (y, weight) if pool is None else (pool, np.ones(len(pool)))
+    reference = average(_pool_crps(y, pool, pool_weight), weight)
+    return 1 - own / reference if reference > 0 else float(own == 0)
 
 
 def _crps(
@@ -240,7 +244,7 @@ def _weighted_loss(
     fair: bool,
 ) -> Floats:
     """Evaluate a plug-in loss, with its spread term divided by 1 - Σw² if fair."""
-    pair_mass = 1 - fair * np.square(probabilities).sum(axis=-1)
+    pair_mass = 1 - check_fair(fair) * np.square(probabilities).sum(axis=-1)
     if pair_mass.min() < _MIN_PAIR_MASS:
         raise ValueError(
             "fair=True needs at least 2 draws per row, but weights put all of a row's "

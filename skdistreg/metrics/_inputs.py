@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skdistreg._checks import Floats, check_finite, check_sample_weight
+from skdistreg.distributions import Distribution
 
 # Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
 # array with one entry per row. It may overwrite the forecasts.
@@ -16,7 +17,7 @@ _CHUNK = 2**16  # elements, to stay in the cache
 
 def check_targets(y: ArrayLike, name: str = "y_true") -> Floats:
     """Return finite targets of shape (n, k)."""
-    array = check_finite(y, name)
+    array = check_finite(as_array(y, name), name)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(
             f"{name} must have shape (n,) or (n, k) and not be empty, "
@@ -27,6 +28,11 @@ def check_targets(y: ArrayLike, name: str = "y_true") -> Floats:
 
 def as_array(values: ArrayLike, name: str) -> NDArray:
     """Return an array of any type, so that a large one is converted in chunks."""
+    if isinstance(values, Distribution):
+        raise ValueError(
+            f"{name} must be an array of numbers, not a Distribution. Get one from its "
+            "sample, quantile or interval, or use its own crps, logpdf or pit."
+        )
     try:
         return np.asarray(values)
     except (TypeError, ValueError) as error:

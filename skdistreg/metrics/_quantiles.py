@@ -167,7 +167,11 @@ def interval_width(
 def _bounds(intervals: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
     """Return ordered bounds of ``shape``, each infinite only on its own side."""
     array = check_forecasts(intervals, "intervals", shape, width=2)
-    check_finite(np.where(array == [-np.inf, np.inf], False, array), "intervals")
+    try:
+        unbounded = array == [-np.inf, np.inf]
+    except TypeError as error:  # pandas' NA has no truth value
+        raise ValueError("intervals contains missing values.") from error
+    check_finite(np.where(unbounded, False, array), "intervals")
     lower, upper = np.moveaxis(array.astype(np.float64), -1, 0)
     if np.any(lower > upper):
         raise ValueError("intervals has a lower bound above its upper bound.")

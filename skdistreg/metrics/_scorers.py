@@ -1,6 +1,7 @@
 """Objects for scikit-learn's ``scoring=`` that judge the whole forecast."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,8 @@ from skdistreg._wrappers import predict_dist
 from skdistreg.distributions import Distribution
 from skdistreg.distributions._block import Block
 from skdistreg.distributions._draws import Draws
-from skdistreg.metrics._draws import _pool_crps, threshold_weighted_crps_score
-from skdistreg.metrics._inputs import average, check_targets
+from skdistreg.metrics._draws import skill, threshold_weighted_crps_score
+from skdistreg.metrics._inputs import check_targets
 from skdistreg.metrics._quantiles import interval_score, pinball_score
 
 Weight = ArrayLike | None
@@ -69,16 +70,14 @@ def _threshold_weighted_crps(
 
 def _crps_skill(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
     weight = check_sample_weight(weight, len(dist))
-    used = weight > 0
-    skills = []
-    for marginal, target in _marginals(dist, y):
-        own = -_crps(marginal, target, weight)
-        pooled = _pool_crps(target[used], target[used], weight[used])
-        reference = average(pooled, weight[used])
-        skills.append(1 - own / reference if reference > 0 else float(own == 0))
+    skills = [
+        skill(-_crps(marginal, target, weight), target, weight)
+        for marginal, target in _marginals(dist, y)
+    ]
     return float(np.mean(skills))
 
 
+# Pickled searches hold these names and the options: add, but never rename.
 _SCORES: dict[str, Callable[..., float]] = {
     "crps": _crps,
     "crps_skill": _crps_skill,
@@ -108,9 +107,15 @@ class Scorer:
     array([ True,  True])
     """
 
-    def __init__(self, name: str, **options: Any) -> None:
-        self._name, self._options = name, options
-        self._weight_request: bool | str | None = True
+    # Pickled searches hold these attributes.
+    _name: str
+    _options: dict[str, Any]
+    _weight_request: bool | str | None
+
+    def __init__(self) -> None:
+        raise TypeError(
+            "Use a ready scorer, such as crps_scorer, or a make_*_scorer function."
+        )
 
     def __call__(
         self, estimator: Any, X: Any, y: ArrayLike, sample_weight: Weight = None
@@ -138,7 +143,7 @@ class Scorer:
         Scorer
             A new scorer; the ready ones are shared, and so never change.
         """
-        scorer = Scorer(self._name, **self._options)
+        scorer = copy(self)
         scorer._weight_request = sample_weight
         scorer.get_metadata_routing()  # checks the request
         return scorer
@@ -154,12 +159,18 @@ class Scorer:
         return True
 
 
+def _scorer(name: str, **options: Any) -> Scorer:
+    scorer = object.__new__(Scorer)
+    scorer._name, scorer._options, scorer._weight_request = name, options, True
+    return scorer
+
+
 #: Minus the mean CRPS, which for several outputs is the energy score.
-crps_scorer = Scorer("crps")
+crps_scorer = _scorer("crps")
 #: Minus the mean negative log-likelihood.
-nll_scorer = Scorer("nll")
+nll_scorer = _scorer("nll")
 #: The share of the CRPS of the scored targets' own distribution that is removed.
-crps_skill_scorer = Scorer("crps_skill")
+crps_skill_scorer = _scorer("crps_skill")
 
 
 def make_pinball_scorer(quantiles: ArrayLike) -> Scorer:
@@ -184,7 +195,7 @@ def make_pinball_scorer(quantiles: ArrayLike) -> Scorer:
     levels = check_levels(quantiles, "quantiles").reshape(-1)
     if levels.min() == 0 or levels.max() == 1:
         raise ValueError(f"quantiles must be in the range (0, 1), got {quantiles!r}.")
-    return Scorer("pinball", quantiles=levels.tolist())
+    return _scorer("pinball", quantiles=levels.tolist())
 
 
 def make_interval_scorer(coverage: float = 0.9) -> Scorer:
@@ -208,7 +219,7 @@ def make_interval_scorer(coverage: float = 0.9) -> Scorer:
     """
     # Inside a search, an error would only show as a NaN score: raise it here.
     interval_score([0], [[0, 0]], coverage)
-    return Scorer("interval", coverage=float(coverage))
+    return _scorer("interval", coverage=float(coverage))
 
 
 def make_threshold_weighted_crps_scorer(
@@ -235,4 +246,4 @@ def make_threshold_weighted_crps_scorer(
     """
     # Inside a search, an error would only show as a NaN score: raise it here.
     threshold_weighted_crps_score([0], [[0, 0]], lower=lower, upper=upper)
-    return Scorer("threshold_weighted_crps", lower=float(lower), upper=float(upper))
+    return _scorer("threshold_weighted_crps", lower=float(lower), upper=float(upper))

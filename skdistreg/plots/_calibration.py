@@ -11,7 +11,8 @@ from scipy.stats import binom, kstwo
 from .._checks import Floats, check_count
 from .._wrappers import predict_dist
 from ..distributions import Distribution
-from ..metrics._calibration import Seed, _generator, pit_values
+from ..distributions._distribution import Seed
+from ..metrics._calibration import _generator, pit_values
 from ._base import Display, Forecast, one_output
 
 _MAX_BINS = 10_000

@@ -6,6 +6,7 @@ import pytest
 import scoringrules
 
 from skdistreg import metrics
+from skdistreg.distributions import Distribution
 
 SCORES = [
     metrics.crps_score,
@@ -125,6 +126,8 @@ def test_memory_stays_below_the_input(score, rng):
         ({"samples": [[1, 2], [3, np.nan]]}, "samples contains NaN"),
         ({"samples": [[1, 2], [3, "x"]]}, "samples must hold real"),
         ({"y_true": [1, np.inf]}, "y_true contains NaN"),
+        ({"samples": Distribution.from_draws(np.ones((2, 3)))}, "not a Distribution"),
+        ({"y_true": Distribution.from_draws(np.ones((2, 3)))}, "not a Distribution"),
         ({"y_true": []}, "y_true must have shape"),
         ({"weights": [1, 1]}, "weights must have shape"),
         ({"weights": [1, -1, 1]}, "negative"),
@@ -142,6 +145,13 @@ def test_one_draw_has_no_fair_score(draws, weights):
     assert metrics.crps_score([1], draws, weights=weights, fair=False) == 2
     with pytest.raises(ValueError, match="at least 2 draws"):
         metrics.crps_score([1], draws, weights=weights)
+
+
+@pytest.mark.parametrize("weights", [None, [1, 2, 3]])
+@pytest.mark.parametrize("fair", [None, "no", 2])
+def test_fair_is_true_or_false(fair, weights):
+    with pytest.raises(ValueError, match="fair must be True or False"):
+        metrics.crps_score([1], [[1, 2, 4]], weights=weights, fair=fair)
 
 
 def test_bad_options():

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scoringrules
 from sklearn.metrics import mean_pinball_loss
@@ -80,3 +81,9 @@ def test_levels_that_do_not_fit():
         metrics.pinball_score([1], [[0, 2]], [0.1, 0.5, 0.9])
     with pytest.raises(ValueError, match=r"\[0, 1\)"):
         metrics.interval_score([1], [[0, 2]], 1)
+
+
+def test_a_missing_bound_in_a_frame_is_named():
+    intervals = pd.DataFrame({"low": pd.array([0, None], "Float64"), "high": [2, 2]})
+    with pytest.raises(ValueError, match="intervals contains"):
+        metrics.coverage_score([1, 1], intervals)

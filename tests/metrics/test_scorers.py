@@ -89,6 +89,29 @@ def test_the_better_model_wins_a_search(scorer):
     assert pickle.loads(stored).score(X, Y) == scorer(search, X, Y)
 
 
+@pytest.mark.parametrize(
+    ("key", "name", "options"),
+    [
+        ("crps", "crps", {}),
+        ("nll", "nll", {}),
+        ("skill", "crps_skill", {}),
+        ("pinball", "pinball", {"quantiles": [0.1, 0.9]}),
+        ("interval", "interval", {"coverage": 0.8}),
+        ("tail", "threshold_weighted_crps", {"lower": 2.0, "upper": np.inf}),
+    ],
+)
+def test_the_state_in_released_pickles_still_scores(key, name, options):
+    scorer = object.__new__(metrics.Scorer)
+    vars(scorer).update(_name=name, _options=options, _weight_request=True)
+    assert scorer(MODEL, X, Y) == SCORERS[key](MODEL, X, Y)
+    assert scorer.get_metadata_routing().score.requests == {"sample_weight": True}
+
+
+def test_scorers_are_not_built_by_hand():
+    with pytest.raises(TypeError, match="crps_scorer"):
+        metrics.Scorer()
+
+
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("several", [False, True])
 def test_a_search_passes_its_weights_on(routing, several):
