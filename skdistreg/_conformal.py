@@ -155,9 +155,9 @@ class ConformalRegressor(
         rng = _generator(self.random_state)
         used = _rows_in_use(params, len(targets))
         if isinstance(self.estimator, FrozenEstimator) or _is_prefit(self.cv):
-            if params:
+            if given := sorted(k for k, value in params.items() if value is not None):
                 raise ValueError(
-                    f"A prefit estimator is not fitted again, so {sorted(params)} "
+                    f"A prefit estimator is not fitted again, so {given} "
                     "would have no effect."
                 )
             rows, aside = rng.permutation(len(targets)), min(len(targets) // 20, 25)
@@ -206,8 +206,6 @@ class ConformalRegressor(
                 f"splitter or a list of splits, got {cv!r}."
             )
         splits = list_splits(cv, X, y, groups)
-        if any(np.isin(test, train).any() for train, test in splits):
-            raise ValueError("cv must not train on the rows that it holds out.")
         splits = [(train, test[used[test]]) for train, test in splits]
         splits = [split for split in splits if len(split[1])]
         if not splits:

@@ -35,12 +35,25 @@ def list_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
     """Return the training and held-out row numbers of each split."""
     rows = np.arange(count_rows(X))
     splits = [
-        (rows[np.asarray(train)], rows[np.asarray(test)])
+        (_row_numbers(rows, train), _row_numbers(rows, test))
         for train, test in check_cv(cv).split(X, y, groups)
     ]
+    if any(np.isin(test, train).any() for train, test in splits):
+        raise ValueError("cv must not train on the rows that it holds out.")
+    splits = [(train, test) for train, test in splits if len(test)]
     if not splits:
-        raise ValueError("cv gave no split.")
+        raise ValueError("cv gave no split that holds out a row.")
     return splits
+
+
+def _row_numbers(rows: Ints, chosen: ArrayLike) -> Ints:
+    index = np.atleast_1d(chosen)
+    try:
+        return rows[index] if index.size else rows[:0]
+    except IndexError as error:
+        raise ValueError(
+            f"cv must give positions among the {len(rows)} rows of X: {error}"
+        ) from error
 
 
 def _no_score(estimator: Any, X: Any, y: Any) -> float:
@@ -100,7 +113,7 @@ def cross_val_predict_dist(
         The targets.
     cv : int, splitter or iterable of (train, test), default=None
         As in scikit-learn, with 5 unshuffled folds by default. Every row must be in
-        exactly one test set.
+        exactly one test set, and not in that split's training set.
     groups : array-like of shape (n,), default=None
         Group labels for the splitter. With metadata routing they can also be given
         in ``params``.

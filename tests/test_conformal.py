@@ -226,6 +226,12 @@ def test_groups_stay_together(cv, routing):
     assert {fold.y_mean_ for fold in model[0].estimators_} <= {0, 1}
 
 
+def test_a_prefit_estimator_takes_weights_of_none():
+    model = conformal(LeastSquares().fit(X, Y), cv="prefit")
+    expected = model.fit(X, Y).predict(X)
+    assert_array_equal(model.fit(X, Y, sample_weight=None).predict(X), expected)
+
+
 def test_a_splitter_need_not_hold_out_every_row():
     assert conformal(cv=TimeSeriesSplit(3)).fit(X, Y).n_calibration_ == 90
 

@@ -76,8 +76,18 @@ def test_routed_groups_reach_an_inner_search():
         (TimeSeriesSplit(2), "20 rows are in none"),
         (RepeatedKFold(n_repeats=2, random_state=0), "60 are in several"),
         ([], "no split"),
+        ([(np.arange(60), np.arange(60))], "must not train on"),
+        (list(KFold(2).split(np.arange(70))), "among the 60 rows"),
     ],
 )
 def test_cv_must_be_a_partition(cv, message):
     with pytest.raises(ValueError, match=message):
         cross_val_predict_dist(LeastSquares(), X, Y, cv=cv)
+
+
+def test_a_split_that_holds_out_nothing_is_skipped():
+    cv = [*CV.split(X), (np.arange(60), [])]
+    assert_allclose(
+        cross_val_predict_dist(LeastSquares(), X, Y, cv=cv).mean(),
+        cross_val_predict(LinearRegression(), X, Y, cv=CV),
+    )
