@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .distributions import Distribution
-from .distributions._transformed import Transformed
+from .distributions._transformed import Transformed, _apply
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def predict_dist(model: Any, X: Any) -> Distribution:
     model : fitted estimator
         A skdistreg estimator, alone or inside any nesting of ``Pipeline``,
         ``TransformedTargetRegressor``, fitted searches and ``FrozenEstimator``.
-        A transform of the target must be monotone in each output.
+        A transform of the target must be monotone, and map each output on its own.
     X : array-like of shape (n, n_features)
         The rows to forecast, as ``model.predict`` takes them.
 
@@ -94,7 +95,33 @@ def predict_dist(model: Any, X: Any) -> Distribution:
             f"Distribution, got {type(dist).__name__}."
         )
     for step in reversed(parts.target_steps):
+        if len(dist) and _mixes_outputs(step, dist[:1]):
+            raise ValueError(
+                f"The target's {type(step).__name__} mixes the outputs, so the "
+                "forecast cannot be brought back to their units. Use a transform that "
+                "maps each column of y on its own."
+            )
         dist = dist._map(
             partial(Transformed, inverse=step.inverse_transform, forward=step.transform)
         )
     return dist
+
+
+def _mixes_outputs(step: Any, row: Distribution) -> bool:
+    """Tell whether moving some outputs of a forecast moves the others' images."""
+    width = getattr(step, "n_features_in_", None)
+    if width == 1:
+        return False
+    centre = row.mean().reshape(-1, 1)
+    k = len(centre)
+    if width not in (None, k):
+        return True
+    # Any two output numbers differ in a bit, so each moves without the other.
+    bits = (np.arange(k)[:, None] >> np.arange(k.bit_length())) % 2
+    moved = np.hstack([bits, 1 - bits])
+    probes = np.hstack([centre, centre + 0.01 * (1 + abs(centre)) * moved])
+    images = _apply(step.inverse_transform, probes[None])[0]
+    with np.errstate(invalid="ignore"):
+        change = abs(images[:, 1:] - images[:, :1])
+        rounding = 1e-4 * change.max(axis=1, keepdims=True) + 1e-12 * abs(images[:, :1])
+    return bool((change > rounding)[moved == 0].any())

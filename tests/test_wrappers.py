@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
@@ -96,6 +97,36 @@ def test_a_target_with_columns_keeps_them(y):
     dist, bare = predict_dist(model, X), LeastSquares().fit(X, y.reshape(shape))
     assert_allclose(dist.mean(), model.predict(X).reshape(shape), strict=True)
     assert_allclose(dist.interval(), bare.predict_interval(X), strict=True)
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        PCA(),
+        PCA(1),
+        FunctionTransformer(np.fliplr, np.fliplr),
+        FunctionTransformer(
+            lambda y: y - y[:, [2]] * [1, 0, 0], lambda z: z + z[:, [2]] * [1, 0, 0]
+        ),
+    ],
+)
+def test_a_transform_that_mixes_outputs_is_refused(transformer):
+    model = TransformedTargetRegressor(
+        LeastSquares(), transformer=transformer, check_inverse=False
+    )
+    with pytest.raises(ValueError, match="mixes the outputs"):
+        predict_dist(model.fit(X, np.c_[Y, Z, Z**2]), X)
+
+
+@pytest.mark.parametrize("method", ["box-cox", "yeo-johnson"])
+def test_a_transform_of_each_output_is_that_of_each_alone(method):
+    y = np.c_[Y, 1e6 * Y**2, 1e-3 / Y]
+    model = TransformedTargetRegressor(
+        LeastSquares(), transformer=PowerTransformer(method)
+    )
+    together = predict_dist(model.fit(X, y), X).median()
+    for j, column in enumerate(y.T):
+        assert_allclose(together[:, j], model.fit(X, column).predict(X), rtol=1e-6)
 
 
 def test_frames_pass_through_named_steps():
