@@ -92,6 +92,32 @@ def test_dates_place_rows_unless_missing(kind, zone, form):
 
 
 @pytest.mark.parametrize(
+    "x",
+    [
+        pd.Series(pd.to_timedelta([1, None, 0], unit="s")),
+        pd.Series(pd.to_timedelta([1, None, 0], unit="s"), dtype=object),
+        pd.Series([1, pd.NA, 0], dtype=object),
+        pd.Series([True, pd.NA, False], dtype="boolean"),
+        [1, np.inf, 0],
+    ],
+)
+def test_numbers_and_durations_place_rows_unless_missing(x):
+    display = plots.FanChartDisplay.from_predictions(None, [[5], [6], [7]], x=x)
+    assert_array_equal([display.x, display.median], [[0, 1], [7, 5]])
+
+
+def test_a_column_needs_a_table():
+    with pytest.raises(ValueError, match="picks a column"):
+        plots.FanChartDisplay.from_estimator(MODEL, X[:, 0], x=0)
+
+
+def test_equal_draws_are_one_point_mass():
+    display = plots.DistributionDisplay.from_predictions(None, [[1.5] * 4])
+    assert_array_equal([display.atoms, display.masses], [[1.5], [1]])
+    assert not display.density.any()
+
+
+@pytest.mark.parametrize(
     ("x", "message"),
     [("a", "no column named"), (2, "x=2"), (Y[1:], "shape"), (["a"] * 40, "or dates")],
 )

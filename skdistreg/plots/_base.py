@@ -100,6 +100,8 @@ def find_column(X: Any, x: Position) -> tuple[Any, str | None]:
         x = 0
     if not isinstance(x, Integral | str):
         return x, None
+    if len(shape) != 2:
+        raise ValueError(f"x={x!r} picks a column, but X has shape {shape}.")
     names = list(getattr(X, "columns", []))
     if isinstance(x, str):
         if x not in names:
@@ -113,12 +115,19 @@ def find_column(X: Any, x: Position) -> tuple[Any, str | None]:
     return np.asarray(X)[:, j], f"Feature {j}"
 
 
-def _read_dates(values: NDArray) -> NDArray:
-    """Convert text and objects that the estimators would read as dates."""
-    (column,) = Table(values[:, None], "x", None).columns()
-    if values.dtype.kind == "M" or infer_kind(column, None, "x") != "date":
+def _read_positions(values: NDArray) -> NDArray:
+    """Return dates or floats, read as the estimators read a column."""
+    if values.dtype.kind in "biuf":
+        return values.astype(np.float64)
+    if values.dtype.kind == "M":
         return values
-    return np.round(1e6 * np.asarray(parse(column, "date", "x"))).astype("M8[us]")
+    (column,) = Table(values[:, None], "x", None).columns()
+    try:
+        kind = infer_kind(column, False, "x")
+    except ValueError:
+        raise ValueError("x must hold numbers, durations or dates.") from None
+    numbers = np.asarray(parse(column, kind, "x"))
+    return np.round(1e6 * numbers).astype("M8[us]") if kind == "date" else numbers
 
 
 def place_rows(
@@ -134,12 +143,7 @@ def place_rows(
     values = np.asarray(x)
     if values.shape != (len(dist),):
         raise ValueError(f"x must have shape ({len(dist)},), got {values.shape}.")
-    values = _read_dates(values)
-    if values.dtype.kind != "M":
-        try:
-            values = values.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"x must hold numbers or dates: {error}.") from error
+    values = _read_positions(values)
     known = np.flatnonzero(np.isfinite(values))
     if not len(known):
         raise ValueError("x has only missing values.")

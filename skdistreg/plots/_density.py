@@ -41,7 +41,9 @@ def _tabulate(dist: Distribution) -> _Table:
     ends = dist.quantile([0.002, 0.998])
     low, high = ends.min(), ends.max()
     margin = 0.05 * (high - low or abs(high) or 1)
-    edges = np.linspace(max(low - margin, lower), min(high + margin, upper), _GRID + 1)
+    span = np.array([low - margin, high + margin])
+    start, stop = span.clip(lower, upper) if lower < upper else span
+    edges = np.linspace(start, stop, _GRID + 1)
     grid = (edges[1:] + edges[:-1]) / 2  # never on a bound, where pdf is a mass
     bounds, masses = [], []
     if support.integer:
@@ -51,7 +53,7 @@ def _tabulate(dist: Distribution) -> _Table:
         if np.isfinite(lower):
             bounds.append(lower)
             masses.append(dist.cdf(lower))
-        if np.isfinite(upper):
+        if lower < upper < np.inf:
             bounds.append(upper)
             masses.append(dist.sf(np.nextafter(upper, -np.inf)))
     table = np.reshape(masses, (len(bounds), len(dist))).T

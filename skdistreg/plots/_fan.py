@@ -94,8 +94,9 @@ class FanChartDisplay(Display):
         y_pred : Distribution, or array-like of shape (n, m) or (n, m, k)
             The forecasts, or draws from them.
         x : array-like of shape (n,), default=None
-            Numbers or dates that place the rows; rows where it is missing are left
-            out. By default rows are ranked by their median.
+            Numbers, durations (shown in seconds) or dates that place the rows; rows
+            where it is missing are left out. By default rows are ranked by their
+            median.
         xlabel : str, default=None
             The name of ``x``.
         coverages : float or array-like, default=(0.5, 0.8, 0.95)
