@@ -79,6 +79,8 @@ _HEADS = _SAMPLER | {"n_heads": 20, "n_draws": 5, "n_predict_draws": 50}
 _LAYERED = _HEADS | {"n_head_layers": 10}
 _RELU = {"activation": "relu", "layer_norm": False}
 _FIVE = {"n_members": 5}
+# The authors' script starts the posterior as wide as the prior, and then ignores that.
+_BAYESIAN = _RELU | {"bayesian": True, "kl_weight": 0.0, "weight_noise": 0.1}
 PUBLISHED: dict[str, tuple[str, dict[str, Any]]] = {
     "CRPS": ("CRPSRegressor", _SAMPLER),
     "CRPS_e": ("CRPSRegressor", _SAMPLER | _FIVE),
@@ -91,8 +93,8 @@ PUBLISHED: dict[str, tuple[str, dict[str, Any]]] = {
     "Ensembles": ("DeepEnsembleRegressor", _RELU | _FIVE),
     "MDN": ("MDNRegressor", {"n_components": 100}),
     "SHR": ("MDNRegressor", _RELU | {"n_components": 1}),
-    "MDN_bnn": ("MDNRegressor", _RELU | {"n_components": 100, "bayesian": True}),
-    "BNN": ("MDNRegressor", _RELU | {"n_components": 1, "bayesian": True}),
+    "MDN_bnn": ("MDNRegressor", _BAYESIAN | {"n_components": 100}),
+    "BNN": ("MDNRegressor", _BAYESIAN | {"n_components": 1}),
     "DISCO": ("CRPSRegressor", _SAMPLER | _RELU | {"n_draws": 2}),
 }
 # The prefix keeps "paper_MDN" and "mdn" apart where file names ignore case.

@@ -16,7 +16,7 @@ from ..nn import MeanField, MixtureHead
 from ._base import NetworkRegressor
 from ._docstrings import public
 from ._method import Members, Method, Plain
-from ._parameters import Check, count, flag
+from ._parameters import Check, count, flag, number
 
 Mixture = tuple[Tensor, Tensor, Tensor]  # as MixtureHead returns it
 
@@ -131,7 +131,9 @@ class MixtureNetwork(Gaussians):
         self, n_members: int, generator: torch.Generator, backbone: nn.Module | None
     ) -> nn.Module:
         network = super().network(n_members, generator, backbone)
-        return MeanField(network) if self.spec["bayesian"] else network
+        if not self.spec["bayesian"]:
+            return network
+        return MeanField(network, initial_scale=self.spec["weight_noise"])
 
     def row_floats(self) -> int:
         return self.n_samples * super().row_floats()
@@ -143,8 +145,8 @@ class MixtureNetwork(Gaussians):
             noises = [random.normal(network.n_weights) for _ in range(4)]
             return self._mean_loss(_pooled(network, batch.x, noises), batch, random)
         mixture = network(batch.x, random.normal(network.n_weights))
-        # As published: KL / n is added to the sum of the batch's losses, not its mean.
-        share = 1 / (batch.n_rows * batch.x.shape[1])
+        # KL / n is added to the sum of the batch's losses, not to their mean.
+        share = self.spec["kl_weight"] / (batch.n_rows * batch.x.shape[1])
         return self._mean_loss(mixture, batch, random) + share * network.divergence()
 
     def extras(self, model: Any, rows: Rows, earlier: Plain, seed: int) -> Plain:
@@ -198,6 +200,12 @@ class MDNRegressor(NetworkRegressor):
     bayesian : bool, default=False
         Whether the weights get a mean-field Gaussian posterior, under a N(0, 0.1²)
         prior. A forecast then mixes about 20 samples of the weights.
+    kl_weight : float, default=1.0
+        If ``bayesian``, the factor on the divergence from the prior. The batch size
+        gives Bayes' rule, and 0 leaves only the noise on the weights.
+    weight_noise : float, default=0.002
+        If ``bayesian``, the posterior's standard deviation before training. A larger
+        one regularises more, and needs more epochs.
     {parameters}
 
     Attributes
@@ -216,12 +224,16 @@ class MDNRegressor(NetworkRegressor):
 
     n_components: int = 10
     bayesian: bool = False
+    kl_weight: float = 1.0
+    weight_noise: float = 0.002
 
     _method = MixtureNetwork
     _architecture: ClassVar[dict[str, Check]] = {
         "n_components": count(high=MAX_COMPONENTS),
         "bayesian": flag,
+        "weight_noise": number(),
     }
+    _training: ClassVar[dict[str, Check]] = {"kl_weight": number(zero=True)}
 
 
 @public

@@ -52,6 +52,19 @@ def test_a_bayesian_member_is_unsure_of_its_weights(make, n_outputs):
     assert_allclose(model.predict(X[3:4]), dist.mean()[3:4])
 
 
+def test_the_prior_and_the_first_noise_can_be_set(make):
+    def fit(**params):
+        model = make("MDN", n_members=1, bayesian=True, calibrate=False, **params)
+        return model.fit(X, y)
+
+    def doubt(model):
+        return model.predict_dist(X).variance_components()[1].mean()
+
+    assert fit(kl_weight=1e6).score(X, y) < 0.2 < fit(kl_weight=0).score(X, y)
+    narrow, wide = (fit(weight_noise=scale, max_iter=1) for scale in (1e-3, 1e-2))
+    assert doubt(wide) / doubt(narrow) == pytest.approx(100, rel=0.5)
+
+
 @pytest.mark.parametrize(
     ("integer", "bounds"), [(True, None), (True, (-2, 3)), (False, (-2, 3))]
 )
