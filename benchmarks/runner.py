@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from benchmarks import store
@@ -47,7 +47,8 @@ def score(model: Any, X: Table, y: Floats) -> dict[str, float]:
 @contextmanager
 def _one_thread() -> Iterator[None]:
     before = torch.get_num_threads()
-    with threadpool_limits(1):
+    # On a cluster, joblib would spread a fit's own tasks and hide their CPU time.
+    with threadpool_limits(1), parallel_config("sequential"):
         torch.set_num_threads(1)
         try:
             yield

@@ -8,6 +8,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
+from benchmarks import store, uci
 from skdistreg.metrics import crps_scorer
 from tests.estimators.cases import forecast, linear
 from tests.estimators.doomed import Doomed
@@ -96,3 +97,13 @@ def test_folds_survive_the_death_of_a_worker(client, make, tmp_path):
         scores = cross_val_score(model, X, y, scoring=crps_scorer, cv=folds, n_jobs=2)
     assert model.backbone.marker.exists()
     assert_allclose(scores, expected, rtol=1e-4)
+
+
+def test_the_benchmark_on_a_cluster(client, tmp_path):
+    """Each fit is one task, so that its CPU time is all counted."""
+    command = ["--methods", "mdn", "--datasets", "few_rows", "--splits", "0"]
+    command += ["--results", str(tmp_path), "--scheduler", client.scheduler.address]
+    with pytest.importorskip("distributed").get_task_stream(client) as stream:
+        assert uci.main(command) == 0
+    assert len(stream.data) == 1
+    assert float(store.read(tmp_path, "mdn")[0]["crps"]) > 0
