@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+Seed = int | np.random.RandomState | np.random.Generator | None
 
 # Requests past these sizes are refused before anything is allocated.
 MAX_DRAWS = 1_000_000  # per row
@@ -69,3 +70,32 @@ def check_sample_weight(
     if not np.any(weight):
         raise ValueError(f"{name} needs at least one weight that is not zero.")
     return weight
+
+
+def check_draw_weights(weights: ArrayLike) -> Floats:
+    """Return the weights of draws as probabilities along the last axis."""
+    shares = check_finite(weights, "weights")
+    if shares.min() < 0:
+        raise ValueError("weights must not be negative.")
+    largest = shares.max(axis=-1, keepdims=True)
+    if not largest.all():
+        raise ValueError("weights must not be all zero in any row.")
+    shares = shares / largest  # so that the sum cannot overflow
+    shares /= shares.sum(axis=-1, keepdims=True)
+    return shares
+
+
+def check_generator(random_state: Seed) -> np.random.Generator:
+    """Return the generator that a ``random_state`` stands for."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31 - 1, size=4))
+    if isinstance(random_state, Integral):
+        seed = check_count(random_state, "random_state", low=0)
+        # A stream of our own is independent of data simulated from the same seed.
+        return np.random.default_rng(seed).spawn(1)[0]
+    if not isinstance(random_state, np.random.Generator | None):
+        raise ValueError(
+            "random_state must be None, an integer, a RandomState or a Generator, "
+            f"got {random_state!r}."
+        )
+    return np.random.default_rng(random_state)

@@ -18,7 +18,7 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ._checks import Floats, check_finite, check_sample_weight
+from ._checks import Floats, Seed, check_finite, check_generator, check_sample_weight
 from ._forecaster import ForecasterMixin
 from ._model_selection import (
     Split,
@@ -27,10 +27,10 @@ from ._model_selection import (
     requests_groups,
     select_rows,
 )
-from ._state import PickleMixin
+from ._state import PickleMixin, input_attributes, replace_fitted
 from ._wrappers import predict_dist
 from .distributions import Distribution
-from .distributions._arrays import LEVEL_SLACK, Bools
+from .distributions._arrays import LEVEL_SLACK, Bools, pieces
 from .distributions._conformal import (
     LEVELS,
     Scores,
@@ -39,7 +39,6 @@ from .distributions._conformal import (
     score_targets,
     spread,
 )
-from .distributions._distribution import Seed, _generator
 from .distributions._reach import hull, support_of
 from .distributions._support import Support
 
@@ -113,6 +112,12 @@ class ConformalRegressor(
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
+    estimators_: list[Any]
+    n_calibration_: int
+    max_coverage_: float
+    _scores: list[Scores]
+    _support: list[Any]
+    _unit: float
 
     def __init__(
         self,
@@ -152,7 +157,7 @@ class ConformalRegressor(
         """
         targets = _check_target(y)
         X, targets, groups = indexable(X, targets, groups)
-        rng = _generator(self.random_state)
+        rng = check_generator(self.random_state)
         used = _rows_in_use(params, len(targets))
         if isinstance(self.estimator, FrozenEstimator) or _is_prefit(self.cv):
             if given := sorted(k for k, value in params.items() if value is not None):
@@ -176,16 +181,16 @@ class ConformalRegressor(
         seen = targets[used]
         support = _check_support(hull([support for _, support in folds]), seen)
 
-        self.estimators_ = models
-        self.n_calibration_ = n = sum(len(test) for _, test in splits)
-        self.max_coverage_ = (n - 1) / (n + 1)
-        self._scores = [scores for scores, _ in folds]
-        self._support = [support.lower.item(), support.upper.item(), support.integer]
-        self._unit = float(seen.std() or abs(seen[0]) or 1)
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-            if hasattr(models[0], name):
-                setattr(self, name, getattr(models[0], name))
+        n = sum(len(test) for _, test in splits)
+        fitted = {
+            "estimators_": models,
+            "n_calibration_": n,
+            "max_coverage_": (n - 1) / (n + 1),
+            "_scores": [scores for scores, _ in folds],
+            "_support": [support.lower.item(), support.upper.item(), support.integer],
+            "_unit": float(seen.std() or abs(seen[0]) or 1),
+        }
+        replace_fitted(self, fitted | input_attributes(models[0]))
         return self
 
     def _split(
@@ -350,7 +355,11 @@ def _score_fold(
         marks = _forecast(model, select_rows(X, rows)).quantile(LEVELS)
         typical = float(spread(marks).mean())
     dist = _forecast(model, select_rows(X, test))
-    cells, fractions = score_targets(dist.quantile(LEVELS), y[test], typical, rng)
+    parts = [
+        score_targets(dist[rows].quantile(LEVELS), y[test[rows]], typical, rng)
+        for rows in pieces(len(test), len(LEVELS))
+    ]
+    cells, fractions = map(np.concatenate, zip(*parts, strict=True))
     scores = rank_scores(cells, fractions, y[test], typical, n_kept)
     return scores, support_of(dist._source(dist._rows[:1]))
 

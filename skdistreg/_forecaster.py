@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from ._checks import Floats, check_finite, check_sample_weight
+from ._checks import Floats, Seed, check_finite, check_sample_weight
 from .distributions import Distribution
-from .distributions._distribution import Seed
 
 
 def mean_score(

@@ -34,6 +34,18 @@ def check_format(number: Any, what: str) -> int:
     return number
 
 
+def replace_fitted(estimator: Any, fitted: State) -> None:
+    """Swap in all fitted attributes in one step, which no interrupt can split."""
+    kept = {k: v for k, v in vars(estimator).items() if not k.endswith("_")}
+    estimator.__dict__ = kept | fitted
+
+
+def input_attributes(part: Any) -> State:
+    """Return what a fitted estimator knows of its columns, for a wrapper to show."""
+    names = "n_features_in_", "feature_names_in_"
+    return {name: getattr(part, name) for name in names if hasattr(part, name)}
+
+
 def stamped(estimator: Any) -> State:
     """Return an estimator's attributes with the format number."""
     return vars(estimator) | {"_format": FORMAT}

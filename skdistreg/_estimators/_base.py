@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import MAX_DRAWS, MAX_ELEMENTS
 from .._encoding import Encoding, Rows, fit_encoding
 from .._forecaster import ForecasterMixin
-from .._state import PickleMixin
+from .._state import PickleMixin, replace_fitted
 from .._training import History, Settings, Split
 from ..distributions import Distribution
 from ..distributions._density import DEFAULT, PAPER
@@ -42,12 +42,6 @@ def validation_set(X_val: Any, y_val: Any, sample_weight_val: Any) -> Given | No
     if X_val is None or y_val is None:
         raise ValueError("A validation set needs both X_val and y_val.")
     return X_val, y_val, sample_weight_val
-
-
-def replace_fitted(estimator: BaseEstimator, fitted: Plain) -> None:
-    """Swap in all fitted attributes in one step, which no interrupt can split."""
-    kept = {k: v for k, v in vars(estimator).items() if not k.endswith("_")}
-    estimator.__dict__ = kept | fitted
 
 
 class NetworkRegressor(ForecasterMixin, PickleMixin, Parameters, BaseEstimator):

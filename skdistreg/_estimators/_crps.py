@@ -204,7 +204,8 @@ class CRPSRegressor(_SamplingRegressor):
         The layers after the noise enters. "auto" is (32, 32) for up to four outputs and
         (64, 64) for more.
     n_predict_draws : int or "auto", default="auto"
-        Noise vectors per member in a forecast. "auto" gives 500 to 1,000 draws in all.
+        Noise vectors per member in a forecast. "auto" gives 500 to 1,000 draws in all,
+        from at least 8 vectors.
     {parameters}
 
     Attributes

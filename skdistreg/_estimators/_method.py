@@ -138,7 +138,12 @@ class Method(ABC):
 
     def rows_that_fit(self) -> int:
         """Return how many rows keep a step's arrays to a moderate size."""
-        return max(32, 2**25 // (self.spec["n_members"] * self.step_floats(1)))
+        widest = max(self.step_floats(1), self.trunk_floats())
+        return max(32, 2**25 // (self.spec["n_members"] * widest))
+
+    def trunk_floats(self) -> int:
+        """Return the width of a member's widest hidden layer."""
+        return max(self.spec["hidden_layer_sizes"], default=0)
 
     def n_steps(self, n_rows: int) -> int:
         """Return the automatic budget of steps."""
@@ -152,13 +157,14 @@ class Method(ABC):
     def check_step(self, batch_size: int) -> None:
         """Refuse a training step that could not be held in memory."""
         layout = self.encoding.layout
-        inputs = batch_size * (layout["n_continuous"] + layout["n_plain"])
-        size = self.spec["n_members"] * max(self.step_floats(batch_size), inputs)
+        width = max(layout["n_continuous"] + layout["n_plain"], self.trunk_floats())
+        size = max(self.step_floats(batch_size), batch_size * width)
+        size *= self.spec["n_members"]
         if size > MAX_ELEMENTS // 4:
             raise ValueError(
                 f"A training step would hold {size:,} numbers, above the limit of "
                 f"{MAX_ELEMENTS // 4:,}. Lower batch_size, or the number of members, "
-                "columns, draws, heads or components."
+                "columns, units, draws, heads or components."
             )
 
     @abstractmethod

@@ -88,9 +88,13 @@ class Model:
     def row_floats(self) -> int:
         return int(self.state["spec"]["n_members"]) * self.method.row_floats()
 
+    def _row_size(self, n_columns: int) -> int:
+        width = max(n_columns, self.method.trunk_floats())
+        return int(self.state["spec"]["n_members"]) * width + self.row_floats
+
     def chunks(self, n_rows: int, n_columns: int) -> Iterator[slice]:
-        """Cut rows so that their dense features and forecasts stay small."""
-        step = chunk_rows(self.state["spec"]["n_members"] * n_columns + self.row_floats)
+        """Cut rows so that their dense features, layers and forecasts stay small."""
+        step = chunk_rows(self._row_size(n_columns))
         return (slice(start, start + step) for start in range(0, n_rows, step))
 
     def inputs(self, features: Any) -> torch.Tensor:
@@ -149,7 +153,7 @@ class Model:
     def distribution(self, features: Any) -> Distribution:
         """Return the lazy forecast of encoded rows."""
         n_rows, n_columns = features.shape
-        size = self.row_floats + n_columns
+        size = self._row_size(n_columns)
         return Distribution._lazy(_Source(self, features), n_rows, size)
 
 

@@ -16,10 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import Floats, check_sample_weight
 from .._encoding.targets import read_targets
 from .._forecaster import ForecasterMixin
-from .._state import PickleMixin
+from .._state import PickleMixin, input_attributes, replace_fitted
 from .._wrappers import predict_dist, unwrap
 from ..distributions import Distribution
-from ._base import Given, NetworkRegressor, replace_fitted, validation_set
+from ._base import Given, NetworkRegressor, validation_set
 from ._crps import WeightedCRPSRegressor
 from ._neighbors import NeighborsCRPSRegressor
 from ._parameters import check_n_jobs, draw_seed
@@ -266,9 +266,7 @@ class PooledRegressor(ForecasterMixin, PickleMixin, BaseEstimator):
         return weights / weights.sum()
 
     def _commit(self, parts: dict[str, Any], rule: dict[str, Any]) -> None:
-        first = next(iter(parts.values()))
-        names = "n_features_in_", "feature_names_in_"
-        fitted = {name: getattr(first, name) for name in names if hasattr(first, name)}
+        fitted = input_attributes(next(iter(parts.values())))
         fitted |= {"estimators_": list(parts.values()), "_names": list(parts)}
         replace_fitted(self, fitted | {"weights_": rule["mean"], "_rule": rule})
 

@@ -1,7 +1,6 @@
 """The public distribution object."""
 
 from collections.abc import Callable
-from numbers import Integral
 from operator import methodcaller
 from typing import Self
 
@@ -12,16 +11,17 @@ from .._checks import (
     MAX_DRAWS,
     MAX_OUTPUTS,
     Floats,
+    Seed,
     check_count,
+    check_draw_weights,
     check_finite,
+    check_generator,
     check_levels,
 )
 from ._arrays import Ints
 from ._block import Block
 from ._chunked import Chunked
 from ._sources import Stored
-
-Seed = int | np.random.RandomState | np.random.Generator | None
 
 
 class Distribution(Chunked):
@@ -79,7 +79,14 @@ class Distribution(Chunked):
         n, m, k = np.atleast_3d(values).shape
         check_count(m, "n_draws", high=MAX_DRAWS)
         check_count(k, "n_outputs", high=MAX_OUTPUTS)
-        shares = None if weights is None else _check_draw_weights(weights, n, m)
+        shares = None
+        if weights is not None:
+            shares = check_finite(weights, "weights")
+            if shares.shape not in [(n, m), (m,)]:
+                raise ValueError(
+                    f"weights must have shape {(n, m)} or {(m,)}, got {shares.shape}."
+                )
+            shares = np.broadcast_to(check_draw_weights(shares), (n, m))
         return cls._lazy(Stored(values, shares), n, m * (k + 1))
 
     def __repr__(self) -> str:
@@ -260,7 +267,7 @@ class Distribution(Chunked):
             Uniform on [0, 1] if the forecasts are calibrated, ties or not.
         """
         targets = self._per_row(check_finite(y, "y"))[..., None]
-        shares = _generator(random_state).random(targets.shape)
+        shares = check_generator(random_state).random(targets.shape)
 
         def compute(block: Block, rows: Ints) -> Floats:
             below = block.cdf(targets[rows], strict=True)
@@ -283,7 +290,7 @@ class Distribution(Chunked):
         ndarray of shape (n, n_samples)
         """
         count = check_count(n_samples, "n_samples", high=MAX_DRAWS)
-        rng = _generator(random_state)
+        rng = check_generator(random_state)
         return self._collect(
             lambda block, _: block.sample(count, rng).mT, count, *self._outputs
         )
@@ -312,30 +319,3 @@ class Distribution(Chunked):
             shape = () if joint else self._outputs
             points = self._per_row(values)[..., None]
         return self._collect(lambda block, rows: function(block, points[rows]), *shape)
-
-
-def _check_draw_weights(weights: ArrayLike, n: int, m: int) -> Floats:
-    shares = check_finite(weights, "weights")
-    if shares.shape not in [(n, m), (m,)]:
-        raise ValueError(
-            f"weights must have shape {(n, m)} or {(m,)}, got {shares.shape}."
-        )
-    largest = shares.max(axis=-1, keepdims=True)
-    if shares.min() < 0 or not largest.all():
-        raise ValueError("weights must not be negative, nor all zero in a row.")
-    shares = shares / largest
-    shares /= shares.sum(axis=-1, keepdims=True)
-    return np.broadcast_to(shares, (n, m))
-
-
-def _generator(random_state: Seed) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31 - 1, size=4))
-    if isinstance(random_state, Integral):
-        check_count(random_state, "random_state", low=0)
-    elif not isinstance(random_state, np.random.Generator | None):
-        raise ValueError(
-            "random_state must be None, an integer, a RandomState or a Generator, "
-            f"got {random_state!r}."
-        )
-    return np.random.default_rng(random_state)

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdistreg._checks import Floats, check_count, check_sample_weight
-from skdistreg.distributions._distribution import Seed
+from skdistreg._checks import Floats, Seed, check_generator, check_sample_weight
 from skdistreg.metrics._inputs import check_targets, map_rows
 
 
@@ -43,7 +42,7 @@ def pit_values(
     >>> pit_values([29.5], [range(99)], random_state=0).round(1)
     array([0.3])
     """
-    rng = _generator(random_state)
+    rng = check_generator(random_state)
 
     def position(y: Floats, draws: Floats, probabilities: Floats | None) -> Floats:
         if probabilities is None:
@@ -100,12 +99,3 @@ def calibration_error(
     # The curve is flat between edges, and t|t| / 2 is the integral of |t|.
     start, stop = edges[:-1] - curve, edges[1:] - curve
     return float((stop * abs(stop) - start * abs(start)).sum(axis=0).mean() / 2)
-
-
-def _generator(seed: Seed) -> np.random.Generator | np.random.RandomState:
-    if isinstance(seed, np.random.Generator | np.random.RandomState):
-        return seed
-    if seed is not None:
-        check_count(seed, "random_state", low=0)
-    # A child stream is independent of data that were simulated from the same seed.
-    return np.random.default_rng(seed).spawn(1)[0]

@@ -5,7 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skdistreg._checks import Floats, check_finite, check_sample_weight
+from skdistreg._checks import (
+    Floats,
+    check_draw_weights,
+    check_finite,
+    check_sample_weight,
+)
 from skdistreg.distributions import Distribution
 
 # Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
@@ -55,17 +60,6 @@ def check_forecasts(
     return array.swapaxes(1, 2)
 
 
-def _probabilities(weights: NDArray) -> Floats:
-    weights = check_finite(weights, "weights")
-    if weights.min() < 0:
-        raise ValueError("weights must not be negative.")
-    largest = weights.max(axis=-1, keepdims=True)
-    if not largest.all():
-        raise ValueError("weights must not be all zero in any row.")
-    weights = weights / largest  # so that the sum cannot overflow
-    return weights / weights.sum(axis=-1, keepdims=True)
-
-
 def map_rows(
     score: RowScore,
     y: Floats,
@@ -91,7 +85,7 @@ def map_rows(
     for start in range(0, n, step):
         rows = slice(start, start + step)
         chunk = check_finite(array[rows].copy(), name)
-        probabilities = None if weights is None else _probabilities(weights[rows])
+        probabilities = None if weights is None else check_draw_weights(weights[rows])
         parts.append(score(y[rows].copy(), chunk, probabilities))
     return np.concatenate(parts)
 

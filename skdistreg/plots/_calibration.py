@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom, kstwo
 
-from .._checks import Floats, check_count
+from .._checks import Floats, Seed, check_count, check_generator
 from .._wrappers import predict_dist
 from ..distributions import Distribution
-from ..distributions._distribution import Seed
-from ..metrics._calibration import _generator, pit_values
+from ..metrics._calibration import pit_values
 from ._base import Display, Forecast, one_output
 
 _MAX_BINS = 10_000
@@ -67,7 +66,7 @@ class _PITDisplay(Display):
         if targets is None:
             raise ValueError(f"{cls.__name__} needs the observed targets.")
         if isinstance(y_pred, Distribution):
-            pit = dist.pit(targets, _generator(random_state))
+            pit = dist.pit(targets, check_generator(random_state))
         else:
             draws = np.atleast_3d(y_pred)[..., output or 0]
             pit = pit_values(targets, draws, random_state=random_state)

@@ -143,3 +143,9 @@ def test_bad_input_is_named(method, arguments, message):
 def test_an_oversized_answer_is_refused():
     with pytest.raises(ValueError, match="above the limit"):
         DIST[np.zeros(10_000, dtype=int)].sample(1_000_000)
+
+
+def test_the_pit_is_independent_of_data_simulated_from_the_same_seed():
+    x = np.random.default_rng(0).random(500)
+    pit = Distribution.from_draws(np.zeros((500, 2))).pit(0, random_state=0)
+    assert abs(np.corrcoef(x, pit)[0, 1]) < 0.15

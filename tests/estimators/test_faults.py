@@ -17,7 +17,9 @@ from sklearn.exceptions import NotFittedError
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from skdistreg import ConformalRegressor
 from tests.estimators.cases import ALL, assert_valid, forecast, linear
+from tests.least_squares import LeastSquares
 
 X, y = linear(60)
 
@@ -82,6 +84,22 @@ def test_eight_threads_agree_with_one(fitted, name):
     assert_threads_agree(fitted(name))
 
 
+def test_eight_threads_and_a_conformal_model(make):
+    assert_threads_agree(ConformalRegressor(make("CRPS", max_iter=1)).fit(X, y))
+
+
+def test_an_interrupted_conformal_fit_changes_nothing(make, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = ConformalRegressor(make("MDN", max_iter=1)).fit(X, y)
+    before = forecast(model, X)
+    monkeypatch.setattr("skdistreg._conformal.input_attributes", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, -y)
+    assert_array_equal(forecast(model, X), before)
+
+
 def test_eight_threads_and_modules_that_swap_their_weights(make):
     backbone = nn.Sequential(nn.LazyLinear(4), nn.BatchNorm1d(4))
     model = make("MDN", bayesian=True, backbone=backbone, max_iter=1)
@@ -143,6 +161,12 @@ def test_a_batch_of_sparse_rows_too_wide_to_make_dense_is_refused(make):
         )
 
 
+def test_a_batch_too_large_for_the_hidden_layers_is_refused(make):
+    model = make("MDN", hidden_layer_sizes=[10**5], batch_size=4000)
+    with Watch(10**5), pytest.raises(ValueError, match="units"):
+        model.fit(*linear(4000))
+
+
 def test_wide_sparse_rows_are_validated_in_small_chunks(make):
     wide, target = sparse.eye_array(500, 30_000, format="csr"), linear(500)[1]
     model = make(
@@ -168,11 +192,25 @@ def test_prediction_memory_follows_the_answer(make):
     assert peak < all_draws / 3
 
 
+@pytest.mark.parametrize("name", ALL)
+def test_no_tensor_of_a_forecast_holds_all_rows(make, name):
+    model = make(name, hidden_layer_sizes=[2000], max_iter=1, calibrate=False)
+    model, rows = model.fit(X, y), linear(600)[0]
+    with Watch(len(rows) * 2000 // 4):
+        assert model.predict_quantiles(rows, [0.1, 0.9]).shape == (600, 2)
+
+
 def test_calibration_works_in_chunks(make):
     model = make("CRPS", n_predict_draws=256, max_iter=1, batch_size=500)
     X_val, y_val = linear(600)
     with Watch(2**22 + 2**20):
         model.fit(X, y, X_val=X_val, y_val=y_val)
+
+
+def test_conformal_calibration_works_in_chunks():
+    rows, targets = linear(20_000)
+    model = ConformalRegressor(LeastSquares(n_draws=8).fit(X, y), cv="prefit")
+    assert peak_bytes(partial(model.fit, rows, targets)) < len(rows) * 100 * 8 / 2
 
 
 ODD = st.sampled_from([0.0, 1.0, -1.0, 2.0, 0.5, 1e-300, 1e-9, 1e12, -1e30, 1e100])
