@@ -10,6 +10,7 @@ from .._encoding import Rows
 from ._method import Plain
 
 MAX_ATOMS = 1024
+_BLURRED = 0.35  # the part of an atom's probability that blurring spreads
 
 
 def choose_candidates(rows: Rows, earlier: Plain, limit: int, seed: int) -> Plain:
@@ -67,6 +68,31 @@ def features_of(candidates: Plain) -> Any:
         parts = stored["data"], stored["indices"], stored["indptr"]
         return sparse.csr_array(parts, shape=tuple(stored["shape"]))
     return stored
+
+
+def atoms_of(candidates: Plain) -> Floats:
+    """Return the rising values that a forecast of one output can take."""
+    y, starts = candidates["y"][:, 0], candidates["starts"]
+    return y[(starts + np.append(starts[1:], len(y)) - 1) // 2]
+
+
+def blur_matrix(candidates: Plain, bounds: tuple[float, float]) -> Floats:
+    """Return the share of each atom's probability, a row each, that every atom gets.
+
+    A forecast that rests on a few rows has gaps between their targets, and ends too
+    soon. So part of it spreads to targets within about ``candidates["blur"]`` mean
+    absolute deviations. The mass on a bound stays as it is.
+    """
+    atoms = atoms_of(candidates)
+    mass = np.add.reduceat(candidates["weight"], candidates["starts"])
+    mass = np.maximum(mass / mass.sum(), 1e-100)
+    width = candidates["blur"] * (mass @ np.abs(atoms - mass @ atoms)) + 1e-300
+    inside = ~np.isin(atoms, bounds)
+    gaps = np.minimum(np.abs(atoms[:, None] - atoms), 300 * width)
+    kernel = np.exp(gaps / -width) * np.outer(inside, inside * mass)
+    np.fill_diagonal(kernel, mass)
+    kernel *= _BLURRED / kernel.sum(1, keepdims=True)
+    return kernel + (1 - _BLURRED) * np.eye(len(atoms))
 
 
 def _plain(features: Any) -> Any:

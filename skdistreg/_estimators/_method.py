@@ -136,6 +136,10 @@ class Method(ABC):
         """Return the automatic batch size."""
         return min(int(np.clip(1.5 * math.sqrt(n_rows), 32, 512)), self.rows_that_fit())
 
+    def streaming_batch_size(self, n_rows: int) -> int:
+        """Return that for one pass over a chunk."""
+        return self.batch_size(n_rows)
+
     def rows_that_fit(self) -> int:
         """Return how many rows keep a step's arrays to a moderate size."""
         widest = max(self.step_floats(1), self.trunk_floats())

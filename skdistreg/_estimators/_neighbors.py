@@ -17,7 +17,13 @@ from ..losses import crps_sorted
 from ..nn import NeighborsHead
 from ._base import NetworkRegressor
 from ._calibration import HeldOut, fit_calibration
-from ._candidates import MAX_ATOMS, choose_candidates, features_of
+from ._candidates import (
+    MAX_ATOMS,
+    atoms_of,
+    blur_matrix,
+    choose_candidates,
+    features_of,
+)
 from ._docstrings import public
 from ._method import Members, Method, Plain
 from ._model import Index, Model
@@ -30,17 +36,23 @@ _FAR = 45.0  # nats; smaller weights would lead to denormal numbers, which are s
 _KERNEL_OPTIONS = {
     "twin_bonus": [0.0, 2.0, 4.0, 8.0, 16.0],  # nats for a row with identical features
     "sharpness": [0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0],  # a factor on the distances
+    "blur": [0.0, 0.01, 0.03, 0.08, 0.16],  # a width for ``blur_matrix``
 }
 
 
 class Neighbors(Method):
     """A softmax of minus the distances between rows' learned codes."""
 
+    _last_blur: tuple[float, Floats] | None = None
+
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
         return NeighborsHead(n_members, width, generator=generator)
 
     def batch_size(self, n_rows: int) -> int:
         return int(np.clip(n_rows / 4, 512, 2048))
+
+    def streaming_batch_size(self, n_rows: int) -> int:
+        return _QUERIES  # with one pass, every row must be forecast in it
 
     def n_steps(self, n_rows: int) -> int:
         return int(np.clip(7 * math.sqrt(n_rows), 100, 2000))
@@ -71,6 +83,7 @@ class Neighbors(Method):
             "codes": torch.cat(codes, dim=1).numpy(),
             "sharpness": earlier.get("sharpness", 1.0),
             "twin_bonus": earlier.get("twin_bonus", 0.0),
+            "blur": earlier.get("blur", 0.0),
         }
 
     def forecast(self, network: Any, x: Tensor, extras: Plain) -> Members:
@@ -83,14 +96,23 @@ class Neighbors(Method):
         shares = candidate_shares(_codes(network, x), extras, numbers)
         if self.n_outputs == 1:
             weights = np.concatenate([np.add.reduceat(s, starts, 2) for s in shares])
-            middles = (starts + np.append(starts[1:], len(y)) - 1) // 2
-            values = np.broadcast_to(y[middles], (*weights.shape, 1))
+            if extras["blur"]:
+                flat = weights.reshape(-1, len(starts)) @ self._blur(extras)
+                weights = flat.reshape(weights.shape)
+            values = np.broadcast_to(atoms_of(extras)[:, None], (*weights.shape, 1))
         else:
             nearest = [_largest(s, _JOINT_ATOMS) for s in shares]
             index, weights = map(np.concatenate, zip(*nearest, strict=True))
             values = y[index]
         weights /= weights.sum(2, keepdims=True)
         return Members(values, weights, standardised=False)
+
+    def _blur(self, extras: Plain) -> Floats:
+        """Return the matrix for these candidates, made once for all chunks of rows."""
+        if self._last_blur is None or self._last_blur[0] != extras["blur"]:
+            bounds = self.encoding.lower[0], self.encoding.upper[0]
+            self._last_blur = extras["blur"], blur_matrix(extras, bounds)
+        return self._last_blur[1]
 
 
 def _codes(network: Any, x: Tensor) -> Tensor:
@@ -216,7 +238,8 @@ class NeighborsCRPSRegressor(NetworkRegressor):
         Returns
         -------
         weights : ndarray of shape (n, n_neighbors)
-            Each row's share of the forecast, largest first.
+            Each row's share of the forecast, largest first. Calibration may then
+            pass part of a share on to nearby targets, to smooth the forecast.
         indices : ndarray of shape (n, n_neighbors)
             Positions in the training data, counted over all chunks of a stream.
             Identical rows of one chunk appear once, with their summed weight.
@@ -247,6 +270,8 @@ class NeighborsCRPSRegressor(NetworkRegressor):
             return float(block.crps(held.rows.y) @ held.rows.weight)
 
         for name, options in _KERNEL_OPTIONS.items():
+            if name == "blur" and model.encoding.n_outputs > 1:
+                continue
             scores = np.array([score({name: option}) for option in options])
             best = np.argmax(scores <= scores.min() * (1 + 1e-4))
             model.state["extras"] |= {name: options[best]}

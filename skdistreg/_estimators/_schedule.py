@@ -41,7 +41,8 @@ def make_settings(
 ) -> Settings:
     """Return how to train on ``n_rows`` rows per member; one epoch if streaming."""
     full_batch = options["solver"] == "lbfgs"
-    batch_size = options["batch_size"] or method.batch_size(n_rows)
+    automatic = method.streaming_batch_size if streaming else method.batch_size
+    batch_size = options["batch_size"] or automatic(n_rows)
     batch_size = n_rows if full_batch else min(batch_size, n_rows)
     method.check_step(batch_size)
     batches = math.ceil(n_rows / batch_size)

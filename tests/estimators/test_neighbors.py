@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skdistreg import NeighborsCRPSRegressor
+from skdistreg.distributions import Distribution
 from tests.estimators.cases import linear
 
 X, y = linear()
@@ -34,8 +36,26 @@ def test_many_targets_are_merged_with_little_loss(neighbors):
     assert_allclose(model.predict(X_new), (weights * y[rows]).sum(1), atol=2e-3)
 
 
-def test_kneighbors_gives_the_forecast(fitted):
-    model = fitted("NeighborsCRPS")
+def test_blurring_fills_the_gaps_of_a_forecast_that_rests_on_few_rows(neighbors):
+    """Each test row has two twins with close targets, which get all its weight."""
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(300, 3)), (3, 1))
+    y = np.tile(rng.normal(size=300), 3) + 0.03 * rng.normal(size=900)
+    model = neighbors(max_iter=1, target_bounds=(-1, None))
+    dist = model.fit(X[:600], y[:600].clip(-1)).predict_dist(X[600:])
+    weights, rows = model.kneighbors(X[600:], 550)  # all the distinct rows
+    bare = Distribution.from_draws(y[rows].clip(-1), weights)
+
+    def coverage(dist):
+        return np.mean(np.abs(dist.pit(y[600:].clip(-1), random_state=0) - 0.5) < 0.45)
+
+    assert coverage(bare) < 0.6
+    assert coverage(dist) > 0.8
+    assert_allclose(dist.cdf(-1), bare.cdf(-1), atol=1e-5)
+
+
+def test_kneighbors_gives_the_forecast_before_calibration(neighbors):
+    model = neighbors(calibrate=False).fit(X, y)
     weights, rows = model.kneighbors(X_new, len(X))
     assert np.all(np.diff(weights) <= 1e-7)
     assert_allclose((weights * y[rows]).sum(1), model.predict(X_new), atol=1e-5)
@@ -46,12 +66,14 @@ def test_kneighbors_gives_the_forecast(fitted):
         model.kneighbors(X_new, len(X) + 1)
 
 
-def test_duplicates_keep_their_pull(neighbors):
+@pytest.mark.parametrize(("calibrate", "blurred"), [(False, 1e-6), (True, 1e-2)])
+def test_duplicates_keep_their_pull(neighbors, calibrate, blurred):
     rows = np.vstack([X, np.zeros((10, 3))])
-    model = neighbors(max_iter=1).fit(rows, np.r_[y, [7.0] * 9, 8.0])
+    model = neighbors(max_iter=1, calibrate=calibrate)
+    model.fit(rows, np.r_[y, [7.0] * 9, 8.0])
     at_most = model.predict_dist(rows[-1:]).cdf([[6.5, 7.5, 8.5]])
     seven, eight = np.diff(at_most[0])
-    assert seven / eight == pytest.approx(9)
+    assert seven / eight == pytest.approx(9, rel=blurred)
 
 
 @pytest.mark.parametrize("n_outputs", [1, 2])
@@ -108,3 +130,11 @@ def test_a_stream_keeps_a_fair_sample_of_all_chunks(neighbors):
     weights, rows = model.kneighbors(X_new, 80)
     assert_allclose(np.bincount(rows[0] // 50), 20, atol=9)
     assert_allclose((weights * y[rows]).sum(1), model.predict(X_new), atol=1e-5)
+
+
+def test_a_short_stream_comes_near_the_true_distribution():
+    X, y = linear(6500)
+    model = NeighborsCRPSRegressor(max_candidates=2000, random_state=0)
+    for chunk in np.split(np.arange(6000), 3):
+        model.partial_fit(X[chunk], y[chunk])
+    assert model.score_crps(X[6000:], y[6000:]) < 1.4 * 0.3 / np.sqrt(np.pi)
