@@ -4,8 +4,9 @@
 
 Each fit runs in a process of its own, and memory is that process's peak above what
 it held with the data loaded (Linux only). Results are added to results/scale.csv and
-are never computed again. The weighted network forecasts 9 quantiles for all the
-training rows, and the other methods for 10,000 of them.
+are never computed again. The CRPS is on the same test rows at every size. The
+weighted network forecasts 9 quantiles for all the training rows, and the other methods
+for 10,000 of them.
 """
 
 import argparse
@@ -30,6 +31,7 @@ from benchmarks.problems import Problem, simulate
 
 RESULTS = Path(__file__).parent / "results" / "scale.csv"
 TEST_ROWS = 5_000
+MOST_ROWS = 1_000_000
 
 
 class LightGBM:
@@ -69,7 +71,7 @@ def measured(function):
 
 def run(method, n_rows):
     torch.set_num_threads(1)
-    X, y = simulate(n_rows + TEST_ROWS, 20, 10, 0.5, 0)
+    X, y = simulate(max(n_rows, MOST_ROWS) + TEST_ROWS, 20, 10, 0.5, 0)
     problem = Problem("scale", 0, X[:n_rows], y[:n_rows])
     unfitted = (LightGBM if method == "lightgbm" else METHODS[method])(problem)
     rows = problem.X if method == "weighted" else problem.X[:10_000]
@@ -78,7 +80,7 @@ def run(method, n_rows):
         _, seconds, predict_mb = measured(
             lambda: model.predict_quantiles(rows, np.arange(1, 10) / 10)
         )
-        crps = model.predict_dist(X[n_rows:]).crps(y[n_rows:]).mean()
+        crps = model.predict_dist(X[-TEST_ROWS:]).crps(y[-TEST_ROWS:]).mean()
     return {
         "method": method,
         "rows": n_rows,

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from quantile_forest import RandomForestQuantileRegressor
+from quantile_forest import ExtraTreesQuantileRegressor, RandomForestQuantileRegressor
 from threadpoolctl import threadpool_limits
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -45,15 +45,23 @@ def main():
     problem, _, _ = load_split("power", 0)
     X = problem.X[np.random.RandomState(0).randint(len(problem.y), size=10_000)]
     levels = (np.arange(1, 100) / 100).tolist()
-    forest = RandomForestQuantileRegressor(random_state=0).fit(problem.X, problem.y)
-    model = fit(problem, 1, 2)
+    forests = {
+        "quantile-forest's default forest": RandomForestQuantileRegressor(),
+        "the peer random_forest": RandomForestQuantileRegressor(
+            min_samples_leaf=5, max_samples_leaf=None
+        ),
+        "the peer extra_trees": ExtraTreesQuantileRegressor(200),
+    }
+    model = WeightedCRPSRegressor(max_iter=2, device="cpu", random_state=0)
+    forecasts = {
+        "ours": partial(model.fit(problem.X, problem.y).predict_quantiles, X, levels)
+    }
+    for name, forest in forests.items():
+        forest.set_params(random_state=0).fit(problem.X, problem.y)
+        forecasts[name] = partial(forest.predict, X, quantiles=levels)
+    torch.set_num_threads(1)
     with threadpool_limits(1):
-        times = least_seconds(
-            {
-                "ours": partial(model.predict_quantiles, X, levels),
-                "forest": partial(forest.predict, X, quantiles=levels),
-            }
-        )
+        times = least_seconds(forecasts)
 
     with FlopCounterMode(display=False) as counter:
         fit(problem, 1, 1)
@@ -69,7 +77,7 @@ def main():
     share = 6 * counter.get_total_flops() / times["one"] * times["product"] / 2**31
     figures = {
         "seconds for 99 quantiles of 10,000 rows": times["ours"],
-        "the same for quantile-forest's default forest": times["forest"],
+        **{f"the same for {name}": times[name] for name in forests},
         "training's share of the float32 matrix-multiply rate": share,
         "training time on two threads over that on one": times["two"] / times["one"],
     }
