@@ -29,7 +29,16 @@ def make_inputs():
         }
     )
     tables = {"array": X, "table": table, "sparse": csr_array(X * (X > 1))}
-    return tables, y
+    return tables | {"long": make_long()[0]}, y
+
+
+def make_long():
+    """Return rows that recur, with collinear and skewed columns, and their target."""
+    i = np.arange(1040)
+    kind = i % 260
+    x = kind * 37 % 101 / 50
+    X = np.column_stack([x, x + kind * 13 % 7 / 200, 1.1 ** (kind * 29 % 83)])
+    return X, x + kind * 53 % 47 / 25 + i * 59 % 1049 / 10_007
 
 
 class Gated(nn.Module):
@@ -54,13 +63,15 @@ def fit_models():
     """Return ``{name: fitted model}``; a name ends in the kind of table it takes."""
     tables, y = make_inputs()
     X, Y = tables["array"], np.column_stack([y, y**2 % 3])
+    long = make_long()[1]
     draws = TINY | {"n_draws": 4}
     plain = TINY | {"embed_features": False}
+    lone = plain | {"n_members": 1}
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         backbone, gated = standard_backbone(), Gated()
     parts = [
-        ("mdn", sk.MDNRegressor(**plain)),
+        ("mdn", sk.MDNRegressor(**plain, n_components=2)),
         ("neighbors", sk.NeighborsCRPSRegressor(**plain)),
     ]
     cases = {
@@ -73,11 +84,19 @@ def fit_models():
             ),
             np.floor(y),
         ),
+        "weighted-bounds-long": (
+            sk.WeightedCRPSRegressor(**draws | plain, target_bounds=(1.5, 3)),
+            (1.2 * long).clip(1.5, 3),
+        ),
         "mdn-outputs-array": (sk.MDNRegressor(**plain, n_components=2), Y),
         "mdn-bayesian-array": (sk.MDNRegressor(**plain, bayesian=True), y),
         "ensemble-bounds-array": (
             sk.DeepEnsembleRegressor(**TINY, target_bounds=(0, 10)),
             y,
+        ),
+        "ensemble-diagonal-array": (
+            sk.DeepEnsembleRegressor(**lone),
+            y[:, None] * np.arange(1, 18) % 5,
         ),
         "ensemble-backbone-array": (
             sk.DeepEnsembleRegressor(**TINY, backbone=backbone),
@@ -85,10 +104,15 @@ def fit_models():
         ),
         "mdn-gated-array": (sk.MDNRegressor(**TINY, backbone=gated), y),
         "dense-array": (sk.DENSERegressor(**plain | {"n_members": 4}), y),
-        "neighbors-array": (sk.NeighborsCRPSRegressor(**TINY), y),
+        "neighbors-array": (sk.NeighborsCRPSRegressor(**TINY | {"n_members": 1}), y),
+        "neighbors-outputs-array": (sk.NeighborsCRPSRegressor(**lone), Y),
+        "neighbors-long": (sk.NeighborsCRPSRegressor(**lone), long),
+        "dense-outputs-array": (sk.DENSERegressor(**plain | {"n_members": 4}), Y),
         "pooled-array": (sk.PooledRegressor(parts, random_state=0), y),
         "conformal-array": (
-            sk.ConformalRegressor(sk.MDNRegressor(**plain), cv=2, random_state=0),
+            sk.ConformalRegressor(
+                sk.MDNRegressor(**lone, n_components=2), cv=2, random_state=0
+            ),
             y,
         ),
     }
@@ -96,7 +120,7 @@ def fit_models():
         name: model.fit(table_for(name), target)
         for name, (model, target) in cases.items()
     }
-    streamed = sk.WeightedCRPSRegressor(**draws | plain)
+    streamed = sk.WeightedCRPSRegressor(**draws | lone, sampler_layer_sizes=[8])
     for rows in slice(30), slice(30, None):
         streamed.partial_fit(X[rows], y[rows])
     return models | {"weighted-streamed-array": streamed}
@@ -116,6 +140,9 @@ def forecasts(model, X):
         "std": dist.std(),
         "quantiles": dist.quantile([0.13, 0.52, 0.91]),
         "logpdf": dist.logpdf(y),
+        "logpdf_inside": dist.logpdf(dist.quantile(0.52)),
+        "cdf": dist.cdf(y - 1),
+        "crps": dist.crps(y),
     }
 
 

@@ -49,6 +49,20 @@ def test_models_of_every_released_format_forecast_as_they_did(number):
     assert number < FORMAT or kinds == ESTIMATORS
 
 
+def test_the_stored_models_use_the_optional_parts_of_a_forecast():
+    def state(name):
+        return skdistreg.load(HERE / f"stored/format{FORMAT}/{name}.skd")._state
+
+    bounded, neighbors = state("weighted-bounds-long"), state("neighbors-long")
+    assert len(bounded["calibration"]["cuts"]) == 2
+    assert bounded["encoding"]["features"]["whitening"]
+    assert bounded["encoding"]["features"]["columns"][2]["scaling"]["warp"]
+    extras = neighbors["extras"]
+    assert extras["twin_bonus"] > 0
+    assert extras["blur"] > 0
+    assert len(extras["starts"]) < len(np.unique(extras["y"]))
+
+
 def test_a_fresh_process_gives_the_same_forecasts(models, tmp_path):
     write_models(models, tmp_path)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 1e6
