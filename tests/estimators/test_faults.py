@@ -7,6 +7,7 @@ from itertools import count
 from pkgutil import resolve_name
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,7 +19,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from skdistreg import ConformalRegressor
-from tests.estimators.cases import ALL, assert_valid, forecast, linear
+from tests.estimators.cases import ALL, NETWORKS, assert_valid, forecast, linear
 from tests.least_squares import LeastSquares
 
 X, y = linear(60)
@@ -261,3 +262,44 @@ def test_odd_tables_and_parameters_give_a_valid_forecast(make, name, problem, me
         assert not np.isnan(dist.logpdf(y[:3])).any()
     if "target_bounds" in params:
         assert forecast(model, X[:3]).min() >= 0
+
+
+OWN_PARAMETERS = {
+    "n_draws": [2, 3, 5],
+    "n_heads": [1, 2, 17],
+    "n_head_layers": [1, 3],
+    "noise_dim": [1, 9],
+    "n_predict_draws": [2, 7],
+    "n_components": [1, 40],
+    "bayesian": [True, False],
+    "kl_weight": [0, 1e6],
+    "weight_noise": [1e-12, 3.0],
+    "b_max": [1e-3, 100.0],
+    "lcd_form": ["exact", "asymptotic", "tapered"],
+    "x_weight": [1e-3, 1e3],
+    "max_candidates": [2, 5],
+}
+COLUMNS = {
+    "Int64": st.integers(-(2**62), 2**62),
+    "boolean": st.booleans(),
+    "string": st.text(max_size=2),
+    "category": st.sampled_from("abc"),
+    "datetime64[s]": st.dates(),
+    "timedelta64[s]": st.integers(-(10**9), 10**9).map(partial(pd.Timedelta, unit="s")),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", NETWORKS)
+@settings(max_examples=8)
+@given(data=st.data())
+def test_odd_frames_and_own_parameters_give_a_valid_forecast(make, name, data):
+    kinds = data.draw(st.sets(st.sampled_from(sorted(COLUMNS)), min_size=1))
+    frame = pd.DataFrame()
+    for kind in sorted(kinds):
+        cells = st.lists(COLUMNS[kind] | st.none(), min_size=14, max_size=14)
+        frame[kind] = pd.Series(data.draw(cells), dtype=kind)
+    model = make(name, max_iter=1)
+    for key in sorted(OWN_PARAMETERS.keys() & model.get_params()):
+        model.set_params(**{key: data.draw(st.sampled_from(OWN_PARAMETERS[key]))})
+    assert_valid(model.fit(frame[:11], y[:11]).predict_dist(frame[11:]))
