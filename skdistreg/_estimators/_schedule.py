@@ -36,6 +36,11 @@ def _data(rows: Rows) -> Data:
     return Data(rows.features, rows.targets, rows.weight)
 
 
+def _whole_epochs(epochs: float) -> int:
+    """Round a budget up, unless it has so few epochs that one more would cost much."""
+    return math.ceil(epochs) if epochs > 10 else max(3, math.floor(epochs))
+
+
 def make_settings(
     method: Method, n_rows: int, options: Plain, streaming: bool
 ) -> Settings:
@@ -46,7 +51,7 @@ def make_settings(
     batch_size = n_rows if full_batch else min(batch_size, n_rows)
     method.check_step(batch_size)
     batches = math.ceil(n_rows / batch_size)
-    budget = 500 if full_batch else max(3, math.ceil(method.n_steps(n_rows) / batches))
+    budget = 500 if full_batch else _whole_epochs(method.n_steps(n_rows) / batches)
     n_epochs = 1 if streaming else options["max_iter"] or budget
     n_steps = _STREAMING_STEPS if streaming else n_epochs * batches
     cosine = options["learning_rate_schedule"] == "cosine"
