@@ -196,7 +196,11 @@ def test_frames_through_a_pipeline(frame):
     stored = pickle.dumps(model.fit(table, Y))
     assert b"skdistreg._" not in stored
     assert b"skdistreg.distributions" not in stored
-    assert list(model.feature_names_in_) == ["a", "b"]
+    # Older releases of scikit-learn find no names in a frame of polars 2.
+    if frame is pd.DataFrame or hasattr(
+        StandardScaler().fit(table), "feature_names_in_"
+    ):
+        assert list(model.feature_names_in_) == ["a", "b"]
     assert_allclose(
         pickle.loads(stored).predict_interval(table),
         conformal(cv=3).fit(X, Y).predict_interval(X),

@@ -6,7 +6,7 @@ pandas and polars are never imported: whoever passes a frame has done so already
 import sys
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,7 +85,7 @@ def read_table(X: Any, owner: str) -> Table:
     """Check the X of a first fit, and note its feature names."""
     data = _two_dimensional(X, owner, "X")
     witness = _stand_in(owner)()
-    validate_data(witness, X, skip_check_array=True)
+    validate_data(witness, _named(X), skip_check_array=True)
     names = getattr(witness, "feature_names_in_", None)
     return Table(data, "X", None if names is None else names.tolist())
 
@@ -100,7 +100,7 @@ def read_matching_table(
         witness.feature_names_in_ = np.array(feature_names, dtype=object)
     try:
         data = _two_dimensional(X, owner, name)
-        validate_data(witness, X, skip_check_array=True, reset=False)
+        validate_data(witness, _named(X), skip_check_array=True, reset=False)
     except ValueError as error:
         if name == "X":
             raise
@@ -112,6 +112,31 @@ def read_matching_table(
 def _stand_in(owner: str) -> type:
     """Return an estimator class called ``owner``, for scikit-learn's messages."""
     return type(owner, (BaseEstimator,), {})
+
+
+class _Header:
+    """A frame's shape and column names, in the data frame interchange protocol."""
+
+    def __init__(self, frame: Any) -> None:
+        self.shape, self.columns = frame.shape, frame.columns
+
+    def __dataframe__(self) -> Self:
+        return self
+
+    def column_names(self) -> list[str]:
+        return self.columns
+
+
+def _named(X: Any) -> Any:
+    """Return X, or a stand-in if scikit-learn would miss its column names.
+
+    Older releases read polars' names through a protocol that polars 2 dropped.
+    """
+    if not _is_frame(X, "polars"):
+        return X
+    witness = BaseEstimator()
+    validate_data(witness, X, skip_check_array=True)
+    return X if hasattr(witness, "feature_names_in_") else _Header(X)
 
 
 def _is_frame(X: Any, library: str) -> bool:

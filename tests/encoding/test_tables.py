@@ -266,7 +266,11 @@ def test_feature_names_are_checked():
 
 def test_works_without_pandas_and_polars():
     code = (
-        "import sys; sys.modules.update(pandas=None, polars=None)\n"
+        "import sys\n"
+        "class Absent:\n"
+        "    def find_spec(name, *_):\n"
+        "        if name in ('pandas', 'polars'): raise ModuleNotFoundError(name)\n"
+        "sys.meta_path.insert(0, Absent)\n"
         "from tests.encoding.helpers import encoded\n"
         "assert encoded([[1, 'a'], [2, 'b']]).shape == (2, 3)"
     )
