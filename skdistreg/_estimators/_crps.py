@@ -33,14 +33,8 @@ def sampling_loss(draws: Tensor, y: Tensor, weights: Tensor | None) -> Tensor:
 
     The paper's fair weighted score is unbiased for independent weights. For weights
     normalised across draws it has no lower bound: a light draw lowers it for ever by
-    moving away. None of the forms here is ever negative.
+    moving away. None of the three forms here is ever negative.
     """
-    half = draws.shape[-3] // 2
-    if weights is not None and draws.shape[-2] == 1 and half > 1:
-        # Two halves, each normalised on its own, are independent as two vectors are.
-        draws = draws[..., : 2 * half, 0, :].unflatten(-2, (2, half))
-        weights = weights[..., : 2 * half, 0].unflatten(-1, (2, half))
-        weights = weights / weights.mean(-1, keepdim=True)
     n_draws, n_heads, n_outputs = draws.shape[-3:]
     if weights is not None and n_draws == 2 and 1 < n_heads <= 16 and n_outputs == 1:
         return _two_draw_loss(draws.squeeze(-1) - y.unsqueeze(-1), weights)

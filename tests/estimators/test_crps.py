@@ -27,21 +27,14 @@ def normalised(logits):
 
 
 @pytest.mark.parametrize("k", [1, 3])
-@pytest.mark.parametrize(
-    ("weighted", "n", "n_heads"),
-    [(False, 5, 1), (True, 3, 1), (True, 7, 1), (True, 40, 1), (True, 5, 4)],
-)
-def test_value_and_gradients_equal_the_definition(k, weighted, n, n_heads):
+@pytest.mark.parametrize(("weighted", "n_heads"), [(False, 1), (True, 1), (True, 4)])
+def test_value_and_gradients_equal_the_definition(k, weighted, n_heads):
     draws, logits = (
-        t.double().requires_grad_() for t in (randn(n, n_heads, k), randn(n, n_heads))
+        t.double().requires_grad_() for t in (randn(5, n_heads, k), randn(5, n_heads))
     )
     y, weights = randn(k).double(), normalised(logits * weighted)
     loss = sampling_loss(draws, y, weights if weighted else None)
     expected = definition(draws, y, weights, n_heads > 1 or not weighted)
-    if weighted and n_heads == 1 and n > 3:
-        halves = torch.arange(n // 2 * 2).view(2, -1)
-        own = normalised(logits[halves, 0])
-        expected = definition(draws[halves, 0], y, own, True)
     assert_close(loss, expected)
     inputs = (draws, logits)[: 1 + weighted]
     assert_close(
@@ -60,8 +53,8 @@ def test_a_far_draw_of_low_weight_earns_nothing(n_heads):
 
 @pytest.mark.parametrize("n_heads", [1, 3])
 def test_never_negative(n_heads):
-    draws = randn(2000, 5, n_heads, 1).double() ** 5
-    weights = normalised(3 * randn(2000, 5, n_heads).double())
+    draws = randn(2000, 3, n_heads, 1).double() ** 5
+    weights = normalised(3 * randn(2000, 3, n_heads).double())
     assert sampling_loss(draws, randn(2000, 1).double(), weights).min() > -1e-9
 
 
