@@ -33,6 +33,8 @@ class MethodRegressor(
     A subclass gives ``_fit_method``, and says how its predictor is read from storage.
     """
 
+    # Under metadata routing, groups go to a splitter alone unless they are requested.
+    __metadata_request__fit = {"groups": False}  # noqa: RUF012
     _censoring: ClassVar[frozenset[Side]] = frozenset()  # the kinds that it can learn
 
     _attributes_doc: ClassVar[str] = """\

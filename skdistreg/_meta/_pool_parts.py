@@ -116,7 +116,13 @@ def route_metadata(
 
 
 def _has_requests(routing: MetadataRequest | MetadataRouter) -> bool:
-    """Tell whether any ``fit`` in a routing has asked for metadata, or declined it."""
+    """Tell whether any ``fit`` in a routing has asked for metadata, or declined it.
+
+    Declining ``groups`` does not count, since our estimators do that by default.
+    """
     if isinstance(routing, MetadataRouter):
         return any(_has_requests(pair.router) for _, pair in routing)
-    return any(alias is not None for alias in routing.fit.requests.values())
+    return any(
+        alias is not None and (name, alias) != ("groups", False)
+        for name, alias in routing.fit.requests.items()
+    )

@@ -77,6 +77,8 @@ class PoolPlan:
 class Pooling(ForecasterMixin, PickleMixin):
     """What the estimators that mix the forecasts of ``estimators_`` share."""
 
+    # Under metadata routing, groups go to a splitter alone unless they are requested.
+    __metadata_request__fit = {"groups": False}  # noqa: RUF012
     _stored_records: ClassVar[dict[str, type]] = {
         "_rule": PoolRule,
         "_support": DeclaredSupport,
