@@ -1,0 +1,92 @@
+"""The three simple models against which the broad benchmarks judge a forecast."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import BayesianRidge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from benchmarks.forecasts import GRID, Atoms, Gaussian
+from skdistreg._checks import Floats
+
+# This share of the CRPS of ignoring X is added to both sides of a ratio, so that
+# targets which are exact functions of X do not dominate an average.
+SLACK = 0.02
+CLEARLY_WORSE = 1.25
+
+
+def simple_scores(
+    X: pd.DataFrame, y: Floats, X_test: pd.DataFrame, y_test: Floats
+) -> dict[str, float]:
+    """Return the test CRPS of ignoring X, of ridge regression and of a forest."""
+    from quantile_forest import ExtraTreesQuantileRegressor
+
+    train, test = _as_numbers(X, X_test)
+    forest = ExtraTreesQuantileRegressor(
+        100, min_samples_leaf=2, max_samples_leaf=None, random_state=0
+    )
+    levels = GRID[2::5].tolist()
+    ridge = BayesianRidge().fit(train, y)
+    forecasts = {
+        "ignoring_x": Atoms(np.tile(np.quantile(y, GRID), (len(y_test), 1))),
+        "ridge": Gaussian(*ridge.predict(test, return_std=True)),
+        "forest": Atoms(forest.fit(train, y).predict(test, quantiles=levels)),
+    }
+    return {name: float(f.crps(y_test).mean()) for name, f in forecasts.items()}
+
+
+def crps_ratio(results: pd.DataFrame, reference: Any = None) -> pd.Series:
+    """Return each row's CRPS over a reference, by default the best simple model's."""
+    if reference is None:
+        reference = results[["ignoring_x", "ridge", "forest"]].min(axis=1)
+    slack = SLACK * results["ignoring_x"] + 1e-12
+    return (results["crps"] + slack) / (reference + slack)
+
+
+def geometric_mean(ratios: pd.Series) -> float:
+    return float(np.exp(np.log(ratios).mean()))
+
+
+def _as_numbers(X: pd.DataFrame, X_test: pd.DataFrame) -> tuple[Floats, Floats]:
+    """Impute and scale numbers, and give each level and each word an indicator."""
+    X, X_test = _without_dates(X), _without_dates(X_test)
+    numbers = list(X.select_dtypes(["number", "bool"]))
+    words = [name for name in X if name == "words"]
+    levels = [name for name in X if name not in numbers + words]
+    imputer = SimpleImputer(
+        strategy="median", add_indicator=True, keep_empty_features=True
+    )
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=300)
+    steps = [
+        ("numbers", make_pipeline(imputer, StandardScaler()), numbers),
+        ("levels", one_hot, levels),
+        *((name, CountVectorizer(), name) for name in words),
+    ]
+    encoder = ColumnTransformer(steps, sparse_threshold=0)
+    train, test = (
+        table[numbers]
+        .astype(float)
+        .replace([np.inf, -np.inf], np.nan)
+        .join(table[levels + words].astype(object).fillna("").astype(str))
+        for table in (X, X_test)
+    )
+    with warnings.catch_warnings(action="ignore"):  # of new levels
+        return encoder.fit_transform(train), encoder.transform(test)
+
+
+def _without_dates(X: pd.DataFrame) -> pd.DataFrame:
+    """Replace each date by its day, its weekday and its place in the year."""
+    X = X.reset_index(drop=True)
+    for name in X.select_dtypes("datetime"):
+        dates = X.pop(name)
+        angle = 2 * np.pi * dates.dt.dayofyear / 365.25
+        X[f"{name} day"] = (dates - pd.Timestamp(0)).dt.days
+        X[f"{name} weekday"] = dates.dt.day_name()
+        X[f"{name} sine"], X[f"{name} cosine"] = np.sin(angle), np.cos(angle)
+    return X
