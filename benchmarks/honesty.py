@@ -33,7 +33,7 @@ from benchmarks.runner import one_thread
 from benchmarks.store import Ledger
 from skdistreg._checks import Floats
 from skdistreg.distributions import Distribution
-from skdistreg.metrics._draws import _pool_crps
+from skdistreg.distributions._internal import marginal_crps
 
 JUDGED = ["distributional", "weighted", "mdn", "pooled"]
 FIGURES = "crps total above_50 above_99 above_995 mass observed_mass".split()  # noqa: SIM905
@@ -67,7 +67,7 @@ def measure(model: Any, case: Case) -> dict[str, float]:
         model, case.X, case.y, lambda d, y: [d.mean(), mass(d)]
     )
     row = {
-        "crps": crps.mean() / _pool_crps(case.y_test, case.y, weight).mean(),
+        "crps": crps.mean() / marginal_crps(case.y_test, case.y, weight).mean(),
         "above_50": np.mean(pit > 0.5),
         "above_99": np.mean(pit > 0.99),
         "above_995": np.mean(pit > 0.995),

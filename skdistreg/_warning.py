@@ -1,26 +1,23 @@
-"""Warn about doubtful input at the line of the user's own code."""
+"""Warn about doubtful input, once and at the line of the user's own code."""
 
 import inspect
+import os
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from typing import TypeVar, cast
+
+from sklearn.utils.parallel import Parallel, delayed
+
+Result = TypeVar("Result")
 
 # The packages whose frames can lie between a user's call and a warning.
 _PASSED_THROUGH = {"skdistreg", "sklearn", "joblib", "torch", "tqdm", "contextlib"}
 
-_said: ContextVar[set[str] | None] = ContextVar("said", default=None)
-_silent: ContextVar[bool] = ContextVar("silent", default=False)
-_speaker: ContextVar[str | None] = ContextVar("speaker", default=None)
 
-
-def warn_user(message: str, category: type[UserWarning] = UserWarning) -> None:
-    """Issue a ``UserWarning`` that points at the call into this package."""
-    said = _said.get()
-    if _silent.get() or (said and message in said):
-        return
-    if said is not None:
-        said.add(message)
+def warn_user(message: str | Warning, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning that points at the call into this package."""
     frame, level = inspect.currentframe(), 1
     while (
         frame and frame.f_globals.get("__name__", "").split(".")[0] in _PASSED_THROUGH
@@ -31,35 +28,46 @@ def warn_user(message: str, category: type[UserWarning] = UserWarning) -> None:
 
 @contextmanager
 def each_warning_once() -> Iterator[None]:
-    """Drop the repeats of a warning, while several models read the same table."""
-    said = _said.get()
-    token = _said.set(set() if said is None else said)
+    """Drop the repeats of a warning, while models that share nothing read one table."""
+    caught: list[Warning] = []
     try:
-        yield
+        with _recorded(caught):
+            yield
     finally:
-        _said.reset(token)
+        _issue(caught)
+
+
+def run_in_workers(
+    jobs: Iterable[Callable[[], Result]], n_jobs: int | None
+) -> Iterator[Result]:
+    """Yield the results of some jobs, and issue their warnings in this process."""
+    tasks = (delayed(_run_job)(job, os.getpid()) for job in jobs)
+    for result, caught in Parallel(n_jobs, return_as="generator")(tasks):
+        _issue(caught)
+        yield result
+
+
+def _run_job(job: Callable[[], Result], caller: int) -> tuple[Result, list[Warning]]:
+    caught: list[Warning] = []
+    if os.getpid() == caller:
+        return job(), caught
+    with _recorded(caught):
+        return job(), caught
 
 
 @contextmanager
-def without_warnings() -> Iterator[None]:
-    """Drop this thread's warnings, while it works on a table that is read again."""
-    token = _silent.set(True)
-    try:
+def _recorded(caught: list[Warning]) -> Iterator[None]:
+    """Collect warnings in a list. Python can do that safely in one thread only."""
+    if threading.current_thread() is not threading.main_thread():
         yield
-    finally:
-        _silent.reset(token)
+        return
+    with warnings.catch_warnings(record=True) as records:
+        try:
+            yield
+        finally:
+            caught += [cast(Warning, record.message) for record in records]
 
 
-@contextmanager
-def speaking_as(name: str) -> Iterator[None]:
-    """Let messages name the estimator that the user called, and not a part of it."""
-    token = _speaker.set(name)
-    try:
-        yield
-    finally:
-        _speaker.reset(token)
-
-
-def speaker(owner: str) -> str:
-    """Return the name under which the class ``owner`` speaks now."""
-    return _speaker.get() or owner
+def _issue(caught: list[Warning]) -> None:
+    for warning in {(str(w), type(w)): w for w in caught}.values():
+        warn_user(warning)

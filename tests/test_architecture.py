@@ -14,6 +14,8 @@ LAYERS = [
     ["_version", "_warning", "_records", "_checks"],
     ["_censoring", "losses"],
     ["distributions", "nn"],
+    ["_table"],
+    ["_legacy", "_additive"],
     ["_encoding"],
     ["_training"],
     ["_methods"],

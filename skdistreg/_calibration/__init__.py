@@ -1,15 +1,18 @@
-"""Correct a method's forecasts by what held-out rows show."""
+"""Mix, calibrate and check forecasts, by what held-out rows show."""
 
 from ._calibration import Calibration
-from ._evidence import Change
-from ._held_out import MAX_HELD_OUT, HeldOut, HeldOutForecast
-from ._rate import Rate
+from ._change import Change
+from ._diagnostics import Diagnostics
+from ._held_out import MAX_HELD_OUT, HeldOutForecast, TrainingTargets
+from ._mixing import Mixture, fit_mixture
 
 __all__ = [
     "MAX_HELD_OUT",
     "Calibration",
     "Change",
-    "HeldOut",
+    "Diagnostics",
     "HeldOutForecast",
-    "Rate",
+    "Mixture",
+    "TrainingTargets",
+    "fit_mixture",
 ]

@@ -1,198 +1,111 @@
-"""Fit the steps of a calibration, keeping those that held-out rows support."""
+"""The one calibration of a fit: a rising map of each output's probabilities."""
 
-from dataclasses import replace
-from functools import partial
-from typing import Self, cast
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from .._checks import Floats
-from .._encoding import Rows
-from .._encoding.targets import TargetEncoding
-from .._methods import Members, Predictor
 from ..distributions._internal import (
-    PAPER_SMOOTHING,
+    DEFAULT_SMOOTHING,
+    Affine,
     Block,
     Draws,
-    Ints,
+    ProbitMap,
+    Recalibrated,
+    collect_at,
+    component_likelihoods,
+    first_block,
     fit_smoothing,
-    lazy,
-    log_probability,
+    recalibrate_draws,
+    with_mean,
 )
-from ._curves import fit_curve, fit_output_curves
-from ._evidence import TOLERATED, Change
-from ._held_out import Errors, HeldOut, HeldOutForecast
-from ._spread import fit_stretch, fit_width
-from ._steps import Steps
-from ._tails import Tails
-from ._trial import Training, Trial
+from ._held_out import HeldOutForecast
+from ._levels import fit_level_map
+from ._ranks import score_ranges
+from ._totals import Totals
 
-_MOSTLY = 0.85  # a share of the targets
-_MARGIN_ROWS = 2000
-_MOST_CURVES = 10  # more outputs get none, since each takes a pass over those rows
+_MOST_OUTPUTS = 10  # more are left as they are, since each takes a fit of its own
+_SMOOTHING_ROWS = 500
 
 
-class Calibration(Steps):
-    """What makes a method's forecasts right in spread, tails, total and masses.
+@dataclass(frozen=True)
+class Calibration:
+    """What makes a forecast right in spread, tails, total and masses.
 
-    `fit` learns it from held-out rows, and `apply` uses it.
+    Attributes
+    ----------
+    maps : list of ProbitMap
+        One for each output, or none to leave the forecast as it is.
+    smoothing : ndarray
+        The kernel density of the calibrated draws.
+    keeps_means : bool
+        Whether each row's mean is put back, to stay proportional to its exposure.
     """
 
-    @classmethod
-    def switched_off(cls) -> Self:
-        """Return the calibration that leaves draws as the papers have them."""
-        return cls(smoothing=PAPER_SMOOTHING)
+    maps: list[ProbitMap] = field(default_factory=list)
+    smoothing: Floats = field(default_factory=DEFAULT_SMOOTHING.copy)
+    keeps_means: bool = False
 
     @classmethod
-    def without_rows(cls, target: TargetEncoding) -> Self:
-        """Return the calibration of a model that held no rows out."""
-        return cls(tails=Tails() if _is_univariate(target) else None)
+    def fit(cls, held: HeldOutForecast) -> Self:
+        """Learn the calibration from raw forecasts of held-out rows.
 
-    @classmethod
-    def fit(
-        cls,
-        predictor: Predictor,
-        rows: Rows,
-        held: HeldOut,
-        most_rows: int | None = None,
-    ) -> tuple["Calibration", HeldOutForecast | None]:
-        """Return a predictor's calibration, and calibrated forecasts of held-out rows.
-
-        Parameters
-        ----------
-        predictor : Predictor
-        rows : Rows
-            The distinct rows that it was trained on.
-        held : HeldOut
-            Rows whose forecasts are blind to their targets.
-        most_rows : int, optional
-            How many training rows to forecast at most, if that is costly.
+        The errors of one stretch of time are alike, and say little about the next. So
+        rows in time order can widen a forecast, but neither narrow nor shift it.
         """
-        target = predictor.encoding.targets
-        members, errors = held.forecast(predictor)
-        trial = Trial(members, held.rows, target)
-        single = whole = Calibration.without_rows(target)
-        if not target.constant.any():
-            single, whole = _fit_spread(single, trial, errors)
-        if rows.ends is not None or held.rows.ends is not None:
-            return whole, None  # the further steps need every target's value
-        n_rows = min(most_rows or _MARGIN_ROWS, _MARGIN_ROWS)
-        training = Training(predictor, rows.in_parts(), n_rows, held)
-        if _is_univariate(target):
-            if members.scales is None:
-                tails = _fit_tails(single, trial, rows.y)
-                single, whole = (
-                    replace(single, tails=tails),
-                    replace(whole, tails=tails),
-                )
-            single, whole = fit_curve(single, whole, trial, training)
-        elif members.scales is None and len(target.constant) <= _MOST_CURVES:
-            single, whole = fit_output_curves(single, trial, training)
-        if members.scales is None and not target.constant.any():
-            draws = cast(Draws, single.apply(members, target))
-            whole = replace(
-                whole, smoothing=fit_smoothing(draws, trial.y, trial.weight)
+        training, block = held.training, first_block(held.dist)
+        k, is_exact = block.n_outputs, held.rows.ends is None
+        only_stretches = k > 1 and not block.discrete
+        is_constant = is_exact and not np.ptp(training.y, axis=0).any()
+        if (
+            k > _MOST_OUTPUTS
+            or is_constant
+            or (only_stretches and block.support.has_masses)
+        ):
+            return cls()
+        scores = collect_at(held.dist, score_ranges, held.ranges(), k, 2)
+        totals: list[Totals] = []
+        if is_exact and not (training.in_time_order or only_stretches):
+            totals = Totals.of_outputs(held)
+        maps = [
+            fit_level_map(
+                scores[:, j],
+                held.shares * held.n_effective,
+                totals[j].misfit if totals else None,
+                only_widens=training.in_time_order,
+                only_stretches=only_stretches,
             )
-        return whole, single.forecast_held_out(members, errors, held.rows, target)
+            for j in range(k)
+        ]
+        calibration = cls(maps)
+        if block.discrete and is_exact:
+            some = held.first(_SMOOTHING_ROWS)
+            likelihoods = collect_at(
+                some.dist,
+                lambda block, y: component_likelihoods(calibration._draws(block), y),
+                some.rows.y,
+                len(DEFAULT_SMOOTHING),
+            )
+            smoothing = fit_smoothing(likelihoods, some.shares)
+            calibration = replace(calibration, smoothing=smoothing)
+        return replace(calibration, keeps_means=training.has_exposure)
 
-    def for_the_future(self, caution: float, y: Floats) -> Self:
-        """Return the calibration that never narrows, and widens by a further factor.
+    def apply(self, block: Block) -> Block:
+        """Return the calibrated forecast."""
+        if not self.maps:
+            return block
+        if block.n_outputs == 1:
+            calibrated = Recalibrated(block, self.maps[0], self.smoothing)
+            return (
+                with_mean(calibrated, block.mean()) if self.keeps_means else calibrated
+            )
+        if block.discrete:
+            return self._draws(block)
+        factor = 1 / np.array([m.curve.slope(np.zeros(1)) for m in self.maps])
+        return Affine(block, factor, shift=(1 - factor) * block.mean()[..., None])
 
-        One stretch of time says little about the next, since its errors are alike. But
-        if most training targets ``y`` have one value, as claims do, a curve gives the
-        right total only for the spread that it was fitted with, which then stays.
-        """
-        is_rare = np.mean(y == np.median(y, axis=0), axis=0).max() > 0.5
-        if is_rare and (self.curve or self.output_curves):
-            return self
-        stretch = None if self.stretch is None else caution * self.stretch.clip(1.0)
-        return replace(self, stretch=stretch, width=caution * max(self.width, 1.0))
-
-    def forecast_held_out(
-        self, members: Members, errors: Errors, rows: Rows, target: TargetEncoding
-    ) -> HeldOutForecast:
-        """Return single members' forecasts, made as accurate as the ensemble's."""
-        if (gain := errors.gain(1.0)) < 1:
-            z = rows.targets[:, None, None]
-            scales = None if members.scales is None else members.scales * gain
-            members = Members(z + gain * (members.values - z), members.weights, scales)
-        source = partial(_block_of_rows, self, members, target)
-        dist = lazy(source, len(rows.y), members.values[0].size)
-        return HeldOutForecast(dist, rows.y, rows.weight, rows.index)
-
-
-def _block_of_rows(
-    steps: Calibration, members: Members, target: TargetEncoding, rows: Ints
-) -> Block:
-    return steps.apply(members.take(rows), target)
-
-
-def _is_univariate(target: TargetEncoding) -> bool:
-    return len(target.constant) == 1 and not target.constant[0]
-
-
-def _fit_spread(
-    start: Calibration, trial: Trial, errors: Errors
-) -> tuple[Calibration, Calibration]:
-    """Return the steps with the right spread for one member, and for the ensemble.
-
-    The ensemble errs less than a member. What it gains turns up as disagreement between
-    the members, which widens the pooled forecast by itself.
-    """
-    members, target = trial.members, trial.target
-    k = len(target.constant)
-    if members.scales is not None and (
-        k == 1 or (k <= 5 and not target.support.has_masses)
-    ):
-
-        def log_likelihood(width: float) -> Floats:
-            block = replace(start, width=width).apply(members, target)
-            if trial.rows.ends is not None:
-                return log_probability(block, trial.rows.ends)
-            return block.logpdf(trial.y[..., None])[:, 0]
-
-        width = fit_width(log_likelihood, trial.weight)
-        narrowed = width * max(2 * errors.gain(width) ** 2 - 1, 0.25) ** 0.5
-        return replace(start, width=width), replace(start, width=narrowed)
-    # Central intervals say nothing of the spread if they lie on a bound.
-    on_bounds = trial.weight @ (trial.y[:, :1] == [target.lower[0], target.upper[0]])
-    if k > 1 or on_bounds.max() > _MOSTLY * len(trial.y):
-        return start, start
-
-    values, weights, _ = members.pooled()
-    z, bounds = trial.rows.targets.astype(np.float64), target.standardised_bounds[:, 0]
-    if not members.standardised:
-        values = target.from_units(values)
-    if trial.limits is not None:
-        bounds = target.from_units(trial.limits).clip(*bounds).T[..., None]
-    factors = fit_stretch(values[..., 0], weights, z, trial.weight, bounds)
-    single = replace(start, stretch=factors)
-    change = Change.between(trial.crps(start), trial.crps(single), trial.weight)
-    # Training targets, used as draws, lose their exact values by a stretch.
-    needed = members.standardised or change.helps(TOLERATED)
-    if change.harms(2 * TOLERATED) or not needed:
-        return start, start
-    gain = errors.gain(factors[0])
-    disagreement = (1 - gain**2) * factors[0] ** 2
-    gains = gain ** np.array([1.0, 0.7])  # large errors tend to be shared
-    return single, replace(start, stretch=gains * factors / np.sqrt(1 + disagreement))
-
-
-def _fit_tails(steps: Calibration, trial: Trial, seen: Floats) -> Tails:
-    """Return the fitted tails, or only a trace of them if they would do harm.
-
-    ``seen`` holds the training targets.
-    """
-    target = trial.target
-    bare = trial.block(replace(steps, tails=None), slice(None), confined=False).atoms()
-    tails = Tails.fit(
-        bare.values[:, 0],
-        bare.weights,
-        target.support,
-        float(target.scale[0]),
-        trial.y,
-        trial.weight,
-    ).reaching(seen, target)
-    after = trial.crps(replace(steps, tails=tails))
-    change = Change.between(trial.crps(steps), after, trial.weight)
-    return Tails().reaching(seen, target) if change.harms(TOLERATED) else tails
+    def _draws(self, block: Block) -> Draws:
+        if block.n_outputs == 1:
+            return Recalibrated(block, self.maps[0], self.smoothing).draws()
+        return recalibrate_draws(block, self.maps, self.smoothing)

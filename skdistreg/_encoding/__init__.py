@@ -1,19 +1,17 @@
-"""Turn tables and targets, as users hold them, into the arrays that networks read."""
+"""Turn a dataset into the arrays that methods read."""
 
-from skdistreg._encoding.encoding import Encoding
-from skdistreg._encoding.fitting import Declared, fit_encoding
-from skdistreg._encoding.observed import VALIDATION_NAMES, Given
-from skdistreg._encoding.rows import Rows
-from skdistreg._encoding.types import Features, Layout, TableLike
+from ._encoding import Encoding
+from ._fitting import Encoded, encode_dataset, encode_further
+from ._layout import Features, Layout
+from ._rows import Queries, Rows
 
 __all__ = [
-    "VALIDATION_NAMES",
-    "Declared",
+    "Encoded",
     "Encoding",
     "Features",
-    "Given",
     "Layout",
+    "Queries",
     "Rows",
-    "TableLike",
-    "fit_encoding",
+    "encode_dataset",
+    "encode_further",
 ]

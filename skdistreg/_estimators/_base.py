@@ -1,43 +1,61 @@
 """The scikit-learn contract, written once for every estimator of a single method."""
 
 from abc import abstractmethod
-from dataclasses import fields, replace
-from typing import ClassVar, Generic, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, Generic, Self, TypeVar
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._calibration import HeldOutForecast
+from .._calibration import Calibration, Diagnostics, HeldOutForecast
 from .._censoring import Side
-from .._encoding import Declared, Encoding, Given, Rows, TableLike, fit_encoding
-from .._encoding.fitting import read_training
-from .._encoding.time_plan import choose_time_plan
-from .._model import Fitted, Model
+from .._encoding import Encoded, Encoding, Queries
+from .._model import Model
 from .._persistence._format import PickleMixin, State, replace_fitted
-from .._warning import each_warning_once, without_warnings
+from .._table import Given, TableLike
+from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import on_threads
 from ._declare import checked_parameters
+from ._diagnosed import DIAGNOSTICS_DOC, DiagnosedEstimator
 from ._forecaster import ForecasterMixin
-from ._parameters import MethodParameters, check_n_jobs
-from ._request import FitRequest, Outcome, latest_rows
+from ._parameters import CommonParameters, check_n_jobs, draw_seed
+from ._source import Source
+
+FittedModel = TypeVar("FittedModel", bound=Model)
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[FittedModel]):
+    """A raw model, its forecasts of held-out rows, and the estimator's attributes."""
+
+    model: FittedModel
+    held: HeldOutForecast | None
+    attributes: dict[str, object]
 
 
 class MethodRegressor(
-    ForecasterMixin, PickleMixin, MethodParameters, BaseEstimator, Generic[Fitted]
+    ForecasterMixin,
+    PickleMixin,
+    CommonParameters,
+    DiagnosedEstimator,
+    Generic[FittedModel],
 ):
     """An estimator whose forecasts come from one `Model`.
 
-    A subclass gives ``_fit_method``, and says how its predictor is read from storage.
+    A subclass gives ``_fit_method``, and says how its model is read from storage.
     """
 
     # Under metadata routing, groups go to a splitter alone unless they are requested.
     __metadata_request__fit = {"groups": False}  # noqa: RUF012
     _censoring: ClassVar[frozenset[Side]] = frozenset()  # the kinds that it can learn
+    _stored_records: ClassVar[dict[str, object]] = {"_diagnostics": Diagnostics}
 
-    _attributes_doc: ClassVar[str] = """\
+    _attributes_doc: ClassVar[str] = f"""\
+{DIAGNOSTICS_DOC}
 n_features_in_, n_outputs_ : int
     The numbers of columns in X and y.
 feature_names_in_ : ndarray of shape (n_features,)
@@ -47,21 +65,25 @@ is_categorical_ : ndarray of shape (n_features,)
 device_ : str
     Where the model was trained."""
 
-    _model: Model[Fitted]
+    _model: FittedModel
 
     @abstractmethod
     def _fit_method(
-        self, request: FitRequest, rehearsal: Outcome[Fitted] | None
-    ) -> Outcome[Fitted]:
-        """Fit and calibrate a model, without changing the estimator.
+        self, encoded: Encoded, source: Source, earlier: Outcome[FittedModel] | None
+    ) -> Outcome[FittedModel]:
+        """Fit a raw model, without changing the estimator.
 
-        If there is a ``rehearsal``, it has settled on the latest rows how to fit, and
-        its calibration will be used. All rows can then be trained on.
+        An ``earlier`` outcome is that of a validation fit, which has settled on the
+        latest rows how to fit. All rows can then be trained on, and none is forecast.
         """
 
     @abstractmethod
-    def _predictor_from_state(self, state: object, encoding: Encoding) -> Fitted:
-        """Undo the predictor's ``to_state``. The parameters have been restored."""
+    def _model_from_state(self, state: Mapping[str, object]) -> FittedModel:
+        """Undo the model's ``to_state``. The parameters have been restored."""
+
+    @property
+    def _calibrates(self) -> bool:
+        return bool(getattr(self, "calibrate", False))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -103,53 +125,59 @@ device_ : str
         -------
         self
         """
-        train = Given(X, y, sample_weight, groups)
-        self.__skdistreg_fit__(FitRequest.of(train, X_val, y_val, sample_weight_val))
+        train, owner = Given(X, y, sample_weight, groups), type(self).__name__
+        validation = X_val, y_val, sample_weight_val
+        self.__skdistreg_fit__(Source.of(train, *validation, owner, self._fold_seed()))
         return self
 
-    @each_warning_once()
-    def __skdistreg_fit__(self, request: FitRequest) -> HeldOutForecast | None:
-        """Fit, as `HoldsOutRows` describes."""
+    def __skdistreg_prepare__(self, source: Source) -> Encoded:
+        """Read, encode and split the rows, unless another estimator has done so."""
         checked_parameters(self)
-        self._check_censoring(request)
-        rehearsal, train, judged = None, request.train, request.validation
-        at_random = self.validation_split == "random"
-        if not at_random:
-            training = read_training(train, self._declared(), type(self).__name__)
-            rows = training.observed.index[training.exposed_rows()]
-            if (late := latest_rows(train, self._held_out_share(), rows)) is not None:
-                request = replace(request, plan=choose_time_plan(training, late))
-                if judged is None:
-                    with without_warnings():
-                        rehearsal = self._fit_method(request.holding_out(late), None)
-        outcome = self._fit_method(request, rehearsal)
-        calibrated = rehearsal or outcome
-        calibration = calibrated.model.calibration
-        if rehearsal and request.plan and self.calibrate:
-            caution = request.plan.caution
-            calibration = calibration.for_the_future(caution, rehearsal.rows.y)
-        model = replace(
-            outcome.model,
-            calibration=calibration,
-            validated_at_random=at_random and judged is None,
+        self._check_censoring(encoded := self._encode(source))
+        if encoded.validation is None and encoded.late is None:
+            source.folds(encoded.rows)
+        return encoded
+
+    def __skdistreg_fit__(
+        self, source: Source, finish: bool = True
+    ) -> HeldOutForecast | None:
+        """Fit, and return the forecasts of the held-out rows; see `FitsFromSource`."""
+        encoded = self.__skdistreg_prepare__(source)
+        outcome = self._fit_raw(encoded, source)
+        at_random = not encoded.in_time_order and encoded.validation is None
+        model, held = (
+            replace(outcome.model, validated_at_random=at_random),
+            outcome.held,
         )
-        forecast = calibrated.forecast_in_callers_units(judged or train)
-        among_rows = forecast if self.calibrate and judged is None else None
-        model = model.with_rate(train.X, outcome.rows, among_rows)
-        self._commit(replace(outcome, model=model))
-        return forecast
+        if held and finish and self._calibrates:
+            model = replace(model, calibration=Calibration.fit(held))
+            held = held.map(model.calibration.apply)
+        diagnostics = Diagnostics.of(held if finish else None, source.owner)
+        self._commit(model, outcome.attributes | {"_diagnostics": diagnostics})
+        return held
 
-    def _commit(self, outcome: Outcome[Fitted]) -> None:
-        fitted = describe_inputs(outcome.model.encoding) | outcome.attributes
-        replace_fitted(self, fitted | {"_model": outcome.model})
+    def _fit_raw(self, encoded: Encoded, source: Source) -> Outcome[FittedModel]:
+        if encoded.late is None:
+            return self._fit_method(encoded, source, None)
+        validated = self._fit_method(encoded.split_by_time(), source, None)
+        return replace(
+            self._fit_method(encoded, source, validated), held=validated.held
+        )
 
-    def _held_out_share(self) -> float | None:
-        """Return the share of the rows that the user wants held out, if any."""
-        return None
+    def _commit(self, model: FittedModel, attributes: Mapping[str, object]) -> None:
+        described = describe_inputs(model.encoding)
+        replace_fitted(self, {**described, **attributes, "_model": model})
 
-    def _check_censoring(self, request: FitRequest) -> None:
-        found = request.censored_sides(self._declared())
-        if refused := sorted(found - self._censoring):
+    def _fold_seed(self) -> int:
+        return draw_seed(self.random_state)
+
+    def _encode(self, source: Source) -> Encoded:
+        return source.encoded(
+            self.__skdistreg_declared__(), condition=True, adapts=True
+        )
+
+    def _check_censoring(self, encoded: Encoded) -> None:
+        if refused := sorted(encoded.censored_sides() - self._censoring):
             raise ValueError(
                 f"{type(self).__name__} cannot learn from {refused[0]}-censored "
                 "targets. Use DistributionalRegressor or MDNRegressor."
@@ -168,34 +196,16 @@ device_ : str
         Distribution
             Of length n. It is evaluated when asked, a chunk of rows at a time.
         """
-        dist = self._fitted_model().distribution(X, type(self).__name__, self.device)
+        model = self._fitted_model()
+        return self._distribution(model.queries(X, type(self).__name__))
+
+    def _distribution(self, queries: Queries) -> Distribution:
+        dist = self._fitted_model().distribution(queries, self.device)
         return on_threads(dist, check_n_jobs(self.n_jobs))
 
-    def _fitted_model(self) -> Model[Fitted]:
+    def _fitted_model(self) -> FittedModel:
         check_is_fitted(self)
         return self._model
-
-    def _declared(self) -> Declared:
-        return Declared(**{f.name: getattr(self, f.name) for f in fields(Declared)})
-
-    def _fit_encoding(
-        self, request: FitRequest, *, condition: bool
-    ) -> tuple[Encoding, Rows]:
-        """Learn the encoding of the training rows, and encode them."""
-        return fit_encoding(
-            request.train,
-            self._declared(),
-            condition=condition,
-            owner=type(self).__name__,
-            find_bounds=self.calibrate and not request.streaming,
-            plan=request.plan,
-        )
-
-    def _validation_rows(self, request: FitRequest, encoding: Encoding) -> Rows | None:
-        if request.validation is None:
-            return None
-        rows = encoding.rows(request.validation, type(self).__name__)
-        return encoding.restandardise(rows)
 
     def _stored_attributes(self) -> State:
         state = super()._stored_attributes()
@@ -204,7 +214,23 @@ device_ : str
     def _restore_attributes(self, state: State) -> None:
         super()._restore_attributes(state)
         if "_model" in state:
-            self._model = Model.from_state(state["_model"], self._predictor_from_state)
+            self._model = self._model_from_state(state["_model"])
+
+
+def check_one_output(estimator: object, encoding: Encoding, source: Source) -> None:
+    """Refuse several outputs, and warn of a column of one as scikit-learn asks."""
+    name = type(estimator).__name__
+    if encoding.n_outputs > 1:
+        raise ValueError(
+            f"{name} forecasts a single output, but y has {encoding.n_outputs}. Use "
+            "WeightedCRPSRegressor for joint forecasts."
+        )
+    if not encoding.targets.flat and source.owner == name:  # and not a pool around it
+        warn_user(
+            "A column-vector y was passed when a 1d array was expected. Forecasts "
+            "keep an axis of length 1 for it; pass y.ravel() to drop that.",
+            DataConversionWarning,
+        )
 
 
 def describe_inputs(encoding: Encoding) -> dict[str, object]:
@@ -212,7 +238,7 @@ def describe_inputs(encoding: Encoding) -> dict[str, object]:
     names = encoding.feature_names_in
     described: dict[str, object] = {} if names is None else {"feature_names_in_": names}
     return described | {
-        "n_features_in_": encoding.n_features_in,
+        "n_features_in_": encoding.n_features,
         "n_outputs_": encoding.n_outputs,
         "is_categorical_": encoding.is_categorical,
     }

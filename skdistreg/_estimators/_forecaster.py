@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 
 from .._censoring import is_censored
 from .._checks import Floats, Seed, check_sample_weight, read_target64
-from .._encoding import TableLike
+from .._table import TableLike
 from ..distributions import Distribution
 from ..distributions._internal import count_outputs, output_shape
 from ._foreign import read_object

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import check_finite
-from .._encoding import TableLike
+from .._table import TableLike
 from ..distributions import Distribution
 from ..distributions._internal import Family, lazy, parametric_block
 

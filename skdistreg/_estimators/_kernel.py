@@ -1,30 +1,27 @@
 """The estimator that rests on Gaussian processes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
-from .._calibration import Calibration, HeldOut, HeldOutForecast
-from .._encoding import Encoding, Rows
-from .._methods.kernel import Kernel, KernelOptions, fit_kernel
-from .._model import Model
+from .._encoding import Encoded
+from .._methods._kernel import Kernel, KernelOptions, fit_kernel
+from .._model import Finish, HeldOut, MemberModel
 from .._records import from_plain
-from .._training import resolve_device
-from .._warning import warn_user
-from ..distributions._internal import confine, map_blocks, support_of
-from ._base import MethodRegressor
+from ._base import MethodRegressor, Outcome, check_one_output
 from ._declare import checked_parameters, count, fill_fields, parameter, public
-from ._parameters import draw_seed
-from ._request import FitRequest, Outcome
+from ._parameters import MethodParameters, draw_seed
+from ._source import Source
+
+KernelModel = MemberModel[Kernel]
 
 
 @public
 @dataclass(kw_only=True, repr=False, eq=False)
-class KernelCRPSRegressor(MethodRegressor[Kernel]):
+class KernelCRPSRegressor(MethodRegressor[KernelModel], MethodParameters):
     """Gaussian-process regression, tuned by leave-one-out forecasts.
 
     Several processes of different kinds learn how much each column matters, and the
@@ -95,74 +92,36 @@ n_iter_ : int
         tags.target_tags.multi_output = False
         return tags
 
+    def _encode(self, source: Source) -> Encoded:
+        declared = self.__skdistreg_declared__()
+        encoded = source.encoded(declared, condition=True, adapts=self.calibrate)
+        check_one_output(self, encoded.encoding, source)
+        return encoded
+
     def _fit_method(
-        self, request: FitRequest, rehearsal: Outcome[Kernel] | None
-    ) -> Outcome[Kernel]:
+        self, encoded: Encoded, source: Source, earlier: Outcome[KernelModel] | None
+    ) -> Outcome[KernelModel]:
         options = fill_fields(KernelOptions, checked_parameters(self))
-        resolve_device(self.device)
-        seed = draw_seed(self.random_state)
-        encoding, rows = self._encode(request)
-        validation = self._validation_rows(request, encoding)
-        kernel = fit_kernel(encoding, rows, options, seed)
+        folds = None if earlier or encoded.validation else source.folds(encoded.rows)
+        if self.calibrate and (scaled := encoded.encoding.on_log_scale(encoded.rows)):
+            encoded = encoded.on_scale_of(scaled)
+        encoding, rows = encoded.encoding, encoded.rows
+        kernel = fit_kernel(encoding, rows, options, draw_seed(self.random_state))
+        model = MemberModel(predictor=kernel, finish=Finish.of(encoded, self.calibrate))
         fitted: dict[str, object] = {"n_iter_": options.max_iter, "device_": "cpu"}
-        if rehearsal:
-            return Outcome(replace(rehearsal.model, predictor=kernel), rows, fitted)
-
-        if validation is None:
-            fold_seed = seed if request.fold_seed is None else request.fold_seed
-            held = _left_out(kernel, rows, fold_seed)
-        else:
-            held = HeldOut.of_validation(validation.in_parts(), kernel)
-        if self.calibrate:
-            calibration, forecast = Calibration.fit(kernel, rows, held)
-        else:
-            calibration = Calibration.switched_off()
-            forecast = calibration.forecast_held_out(
-                *held.forecast(kernel), held.rows, encoding.targets
+        if earlier:
+            return Outcome(model, None, fitted)
+        if folds is None:
+            return Outcome(
+                model, HeldOut.of_validation(encoded).forecast(model), fitted
             )
-        if forecast and validation is None:
-            forecast = _with_larger_errors(forecast, kernel.optimism)
-        return Outcome(Model(kernel, calibration), rows, fitted, forecast, validation)
+        order = folds.order
+        if rows.group is not None:  # only a row that was kept has its group left out
+            order = order[np.isin(order, kernel.places)]
+        held = HeldOut.of_folds(encoded, order[None]).forecast(model)
+        return Outcome(model, replace(held, gain=kernel.optimism), fitted)
 
-    def _encode(self, request: FitRequest) -> tuple[Encoding, Rows]:
-        """Encode the rows, and a long-tailed target on a logarithmic scale."""
-        encoding, rows = self._fit_encoding(request, condition=True)
-        if encoding.n_outputs > 1:
-            raise ValueError(
-                f"{type(self).__name__} forecasts a single output, but y has "
-                f"{encoding.n_outputs}. Use WeightedCRPSRegressor for joint forecasts."
-            )
-        if rows.group is not None and np.ptp(rows.group) == 0:
-            raise ValueError(
-                "groups needs at least 2 groups, so that one can be held out."
-            )
-        if not encoding.flat_target and request.fold_seed is None:  # not in a pool
-            warn_user(  # in the words that scikit-learn asks of a single-output model
-                "A column-vector y was passed when a 1d array was expected. Forecasts "
-                "keep an axis of length 1 for it; pass y.ravel() to drop that.",
-                DataConversionWarning,
-            )
-        if self.calibrate and (logarithmic := encoding.on_log_scale(rows)):
-            return logarithmic, logarithmic.restandardise(rows)
-        return encoding, rows
-
-    def _predictor_from_state(self, state: object, encoding: Encoding) -> Kernel:
-        return from_plain(Kernel, state, encoding=encoding)
-
-
-def _left_out(kernel: Kernel, rows: Rows, fold_seed: int) -> HeldOut:
-    """Return training rows in the order in which networks with this seed hold out."""
-    parts = rows.in_parts()
-    order = np.random.RandomState(fold_seed).permutation(len(parts.weight))
-    if rows.group is not None:  # only a row that was kept has its group left out
-        order = order[np.isin(parts.place[order], kernel.places)]
-    return HeldOut.of_folds(parts, order[None], kernel)
-
-
-def _with_larger_errors(forecast: HeldOutForecast, factor: float) -> HeldOutForecast:
-    """Return forecasts that are as far off their targets as those of new rows are."""
-    if factor == 1:
-        return forecast
-    dist, y = forecast.dist, forecast.y[:, 0]
-    confined = partial(confine, support=support_of(dist))
-    return replace(forecast, dist=map_blocks((dist - y) * factor + y, confined))
+    def _model_from_state(self, state: Mapping[str, object]) -> KernelModel:
+        return MemberModel.from_state(
+            state, lambda plain, encoding: from_plain(Kernel, plain, encoding=encoding)
+        )

@@ -1,17 +1,19 @@
 """The estimator that forecasts the targets of similar training rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from .._checks import MAX_ELEMENTS, Floats, check_count
-from .._encoding import TableLike
 from .._methods import row_chunks
-from .._methods._neighbors import Neighbors, largest_shares
+from .._methods._neighbors import Neighbors, NeighborsPredictor, largest_shares
+from .._model import HeldOut
+from .._table import TableLike
 from ..distributions._internal import Ints
 from ._declare import count, parameter, public
+from ._fitting import NetworkModel
 from ._network import NetworkRegressor
 
 
@@ -69,7 +71,23 @@ class NeighborsCRPSRegressor(NetworkRegressor):
     n_members: int = 2
     hidden_layer_sizes: Sequence[int] = (64, 64)
 
-    _method = Neighbors
+    _method, _predictor = Neighbors, NeighborsPredictor
+
+    def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
+        predictor = cast(NeighborsPredictor, model.predictor)
+        if not self.calibrate:
+            return model
+        some = held.first(predictor.affordable_rows)
+
+        def score(variant: NeighborsPredictor) -> float:
+            scores = some.scores(replace(model, predictor=variant))
+            return float(scores @ (some.rows.weight / some.rows.weight.max()))
+
+        return replace(model, predictor=predictor.tuned(score))
+
+    def _tuned_like(self, model: NetworkModel, other: NetworkModel) -> NetworkModel:
+        own, tuned = (cast(NeighborsPredictor, m.predictor) for m in (model, other))
+        return replace(model, predictor=own.tuned_like(tuned))
 
     def kneighbors(self, X: TableLike, n_neighbors: int = 5) -> tuple[Floats, Ints]:
         """Show which training rows each forecast rests on most.
@@ -94,7 +112,7 @@ class NeighborsCRPSRegressor(NetworkRegressor):
         networks = self._fitted_model().predictor
         memory = cast(Neighbors, networks.method).remembered
         size = check_count(n_neighbors, "n_neighbors", high=len(memory.candidates.y))
-        features = networks.encoding.features(X, type(self).__name__)
+        features = networks.encoding.queries(X, type(self).__name__).features
         check_count(size * features.shape[0], "rows x n_neighbors", high=MAX_ELEMENTS)
         found = [
             largest_shares(shares.mean(1), size)

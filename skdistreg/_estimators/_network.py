@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from .._calibration import Diagnostics
 from .._checks import MAX_DRAWS, MAX_ELEMENTS
-from .._encoding import Encoding, Given, Rows, TableLike
+from .._encoding import Encoded, encode_further
 from .._methods import Method, Networks
 from .._methods._backbone import copy_module
-from .._model import Model
+from .._model import HeldOut, MemberModel
+from .._table import Declared, Given, TableLike
 from .._training import (
     History,
     Options,
@@ -23,18 +26,22 @@ from .._training import (
     plain_torch,
     resolve_device,
 )
-from ._base import MethodRegressor
+from ._base import MethodRegressor, Outcome
 from ._declare import checked_parameters, declarations, fill_fields
-from ._fitting import Fitting, Progress
+from ._fitting import Fitting, NetworkModel, Progress
 from ._parameters import NetworkParameters, draw_seed
-from ._request import FitRequest, Outcome
+from ._source import Source
 
 
-class NetworkRegressor(MethodRegressor[Networks], NetworkParameters):
-    """Encode, train, calibrate and forecast. A subclass names its `Method`."""
+class NetworkRegressor(MethodRegressor[NetworkModel], NetworkParameters):
+    """Encode, train and forecast. A subclass names its `Method`."""
 
     _method: ClassVar[type[Method]]
-    _stored_records: ClassVar[dict[str, type]] = {"_progress": Progress}
+    _predictor: ClassVar[type[Networks]] = Networks
+    _stored_records: ClassVar[dict[str, object]] = {
+        **MethodRegressor._stored_records,
+        "_progress": Progress,
+    }
     _attributes_doc: ClassVar[str] = f"""\
 {MethodRegressor._attributes_doc}
 n_iter_ : int
@@ -78,12 +85,17 @@ validation_fraction_ : float
         -------
         self
         """
-        request = FitRequest(Given(X, y, sample_weight), streaming=True)
-        self._check_censoring(request)
-        self._commit(self._fit_method(request, None))
+        checked_parameters(self)
+        given, owner = Given(X, y, sample_weight), type(self).__name__
+        source = Source(given, None, owner, self._fold_seed())
+        self._check_censoring(encoded := self._encode(source, streaming=True))
+        outcome = self._fit_method(encoded, source, None, streaming=True)
+        self._commit(
+            outcome.model, outcome.attributes | {"_diagnostics": Diagnostics()}
+        )
         return self
 
-    def _fitted_model(self) -> Model[Networks]:
+    def _fitted_model(self) -> NetworkModel:
         model = super()._fitted_model()
         if model.predictor.backbone is self.backbone:
             return model
@@ -91,75 +103,101 @@ validation_fraction_ : float
             model, predictor=replace(model.predictor, backbone=self.backbone)
         )
 
-    def _predictor_from_state(self, state: object, encoding: Encoding) -> Networks:
-        return Networks.from_state(self._method, self.backbone, state, encoding)
+    def _model_from_state(self, state: Mapping[str, object]) -> NetworkModel:
+        read = partial(self._predictor.from_state, self._method, self.backbone)
+        return MemberModel.from_state(state, read)
 
-    def _held_out_share(self) -> float | None:
-        fraction = self.validation_fraction
-        return None if isinstance(fraction, str) else fraction
+    def __skdistreg_declared__(self) -> Declared:
+        declared, fraction = super().__skdistreg_declared__(), self.validation_fraction
+        if isinstance(fraction, str) or not declared.in_time_order:
+            return declared
+        return replace(declared, late_share=fraction)
+
+    def _continued(self, streaming: bool = False) -> NetworkModel | None:
+        """Return the fitted model, if training is to carry on from it."""
+        return vars(self).get("_model") if streaming or self.warm_start else None
+
+    def _fold_seed(self) -> int:
+        return self._progress.fold_seed if self._continued() else super()._fold_seed()
+
+    def _encode(self, source: Source, streaming: bool = False) -> Encoded:
+        declared = Declared() if streaming else self.__skdistreg_declared__()
+        if (model := self._continued(streaming)) is None:
+            if streaming:
+                declared = replace(
+                    self.__skdistreg_declared__(), validation_split="random"
+                )
+            condition = bool(self.condition_features) and self.backbone is None
+            adapts = bool(self.calibrate) and not streaming
+            return source.encoded(declared, condition=condition, adapts=adapts)
+        if source.validation:
+            declared = replace(declared, late_share=0.0)
+        encoded = encode_further(model.encoding, source.train, declared, source.owner)
+        return replace(encoded, validation=source.validation_rows(encoded.encoding))
 
     @plain_torch(gradients=False)
     def _fit_method(
-        self, request: FitRequest, rehearsal: Outcome[Networks] | None
-    ) -> Outcome[Networks]:
-        values, streaming = checked_parameters(self), request.streaming
+        self,
+        encoded: Encoded,
+        source: Source,
+        earlier: Outcome[NetworkModel] | None,
+        streaming: bool = False,
+    ) -> Outcome[NetworkModel]:
+        values, start = checked_parameters(self), self._continued(streaming)
         options = fill_fields(Options, values)
-        if streaming:
+        if streaming or earlier:
             options = replace(options, early_stopping=False)
-        device = resolve_device(self.device)
-        carry_on = (streaming or self.warm_start) and hasattr(self, "_model")
-        earlier = self._model.predictor if carry_on else None
-        encoding, rows = self._encode(request, earlier)
-        validation = self._validation_rows(request, encoding)
+        device, encoding = resolve_device(self.device), encoded.encoding
         chosen = self._method.resolve(values, encoding.n_outputs)
         method = fill_fields(self._method, values | chosen | {"encoding": encoding})
-        if earlier:
-            self._check_unchanged(method, earlier.method, request.train.X)
+        if start:
+            self._check_unchanged(method, start.predictor.method, source.train.X)
         _check_forecast_size(method)
-        check_abilities(device, options.needs() | method.needs(rows))
+        check_abilities(device, options.needs() | method.needs(encoded.rows))
 
-        progress = self._progress if carry_on else self._new_progress(request)
+        progress = Progress(draw_seed(self.random_state), source.fold_seed)
+        progress = self._progress if start else progress
         progress = replace(progress, n_calls=progress.n_calls + 1)
         fitting = Fitting(
             method=method,
-            rows=rows,
-            validation=validation,
+            kind=self._predictor,
+            encoded=encoded,
+            source=source,
             options=options,
             progress=progress,
             backbone=self.backbone,
             device=device,
-            earlier=earlier,
+            start=start,
             streaming=streaming,
+            calibrate=self.calibrate,
         )
-        if rehearsal:
-            fitted = rehearsal.attributes | {"_progress": progress}
-            networks = fitting.repeat(rehearsal.model.predictor, _best_share(fitted))
-            return Outcome(replace(rehearsal.model, predictor=networks), rows, fitted)
-        if self.calibrate:
-            fitting = fitting.on_best_scale()
-        networks, history = fitting.train()
-        model, forecast = fitting.calibrate(networks, self.calibrate)
+        if earlier:
+            share = _best_share(earlier.attributes) if self.early_stopping else 1.0
+            model = self._tuned_like(
+                fitting.repeat(earlier.model, share), earlier.model
+            )
+            return Outcome(model, None, earlier.attributes | {"_progress": progress})
+        fitting = fitting.on_best_scale()
+        (model, history), forecast = fitting.train(), None
+        if fitting.split.validates:
+            model = self._tuned(model, held := fitting.held_out())
+            forecast = held.forecast(model)
 
         fitted = _describe(fitting.split, fitting.settings, history)
-        if streaming and earlier:
+        if streaming and start:
             fitted |= self._extended_curves(history)
         fitted |= {f"{name}_": value for name, value in chosen.items()}
         progress = replace(progress, optimizer=history.resume if streaming else None)
         fitted |= {"device_": str(device), "_progress": progress}
-        return Outcome(model, rows, fitted, forecast, validation)
+        return Outcome(model, forecast, fitted)
 
-    def _new_progress(self, request: FitRequest) -> Progress:
-        seed = draw_seed(self.random_state)
-        return Progress(seed, seed if request.fold_seed is None else request.fold_seed)
+    def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
+        """Return the model after any tuning on held-out rows."""
+        return model
 
-    def _encode(
-        self, request: FitRequest, earlier: Networks | None
-    ) -> tuple[Encoding, Rows]:
-        if earlier is None:
-            condition = bool(self.condition_features) and self.backbone is None
-            return self._fit_encoding(request, condition=condition)
-        rows = earlier.encoding.rows(request.train, type(self).__name__)
-        return earlier.encoding.having_seen(rows, request.train), rows
+    def _tuned_like(self, model: NetworkModel, other: NetworkModel) -> NetworkModel:
+        """Return the model with the choices that `_tuned` made for another."""
+        return model
 
     def _check_unchanged(self, method: Method, earlier: Method, X: TableLike) -> None:
         changed = [

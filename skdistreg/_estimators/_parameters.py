@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from .._checks import MAX_MEMBERS, Seed, check_count
+from .._table import Declared
 from ..nn._layers import ACTIVATIONS
 from ._declare import (
     Auto,
@@ -17,6 +18,7 @@ from ._declare import (
     checked_later,
     choice,
     count,
+    fill_fields,
     flag,
     number,
     parameter,
@@ -118,6 +120,10 @@ class CommonParameters:
         0, Check("int", _is_verbose), "Whether to show a progress bar."
     )
 
+    def __skdistreg_declared__(self) -> Declared:
+        """Return what the parameters say about the data."""
+        return fill_fields(Declared, vars(self))
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class MethodParameters(CommonParameters):
@@ -126,9 +132,10 @@ class MethodParameters(CommonParameters):
     calibrate: bool = parameter(
         True,
         flag,
-        """Whether a skewed target may be learned on a log scale, and held-out rows
-        correct the forecast's spread, tails, total and masses. Otherwise draws are left
-        as they are and get the CRPS paper's kernel density.""",
+        """Whether the method builds on an additive model, may learn a skewed target on
+        a log scale, and has its spread, tails, total and masses corrected by held-out
+        rows. Otherwise draws are left as they are and get the CRPS paper's kernel
+        density.""",
     )
 
 

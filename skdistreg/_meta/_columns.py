@@ -7,12 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from .._checks import Floats
-from .._encoding import TableLike
-from .._encoding.baseline import find_column
-from .._encoding.categories import CategoryColumn
-from .._encoding.columns import with_numbers
-from .._encoding.parsing import parse
-from .._encoding.reading import Column, Labels, Table, read_table
+from .._table import TableLike, _spelling
+from .._table._columns import find_column, with_numbers
+from .._table._parsing import parse
+from .._table._reading import Column, Labels, Table, read_table
 from ..distributions._internal import Ints
 
 
@@ -53,8 +51,7 @@ def match_levels(labels: Labels, known: Sequence[str | None]) -> Ints:
 
     Other spellings of a level match it as they do in an estimator's features.
     """
-    column = CategoryColumn("category", list(known), "codes", matches_spellings=True)
-    return column.look_up(labels.levels)[labels.codes] - 1
+    return _spelling.match_levels(labels.levels, known)[labels.codes] - 1
 
 
 def append_columns(X: TableLike, values: Floats, stem: str, owner: str) -> TableLike:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import partial
 from numbers import Integral, Real
 from typing import ClassVar, Literal, Self
@@ -22,11 +22,14 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from .._calibration import Diagnostics, HeldOutForecast, TrainingTargets
 from .._checks import Floats, Seed, check_generator, read_target64
-from .._encoding import Given, TableLike
-from .._encoding.reading import Labels
+from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
 from .._persistence._format import PickleMixin, input_attributes, replace_fitted
+from .._table import Declared, Given, TableLike
+from .._table._observed import Observed
+from .._table._reading import Labels
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import (
@@ -42,6 +45,7 @@ from ..distributions._internal import (
 from ._columns import match_levels, read_levels
 from ._conformal_scores import (
     Group,
+    ScoredFold,
     check_support,
     count_rows_aside,
     group_scores,
@@ -51,6 +55,7 @@ from ._conformal_scores import (
     tame_scores,
     tamed,
 )
+from ._held_out import forecast_rows
 from ._model_selection import (
     CV,
     Split,
@@ -60,13 +65,14 @@ from ._model_selection import (
     list_splits,
     rows_in_use,
 )
-from ._wrappers import predict_dist, settings_in
+from ._wrappers import declared_by, predict_dist
 
 _NAME = "ConformalRegressor"
+_DIAGNOSED_ROWS = 1000
 
 
 class ConformalRegressor(
-    MetaEstimatorMixin, ForecasterMixin, PickleMixin, BaseEstimator
+    MetaEstimatorMixin, ForecasterMixin, PickleMixin, DiagnosedEstimator
 ):
     """Calibrate a forecaster on held-out rows, for intervals with a guarantee.
 
@@ -123,6 +129,8 @@ class ConformalRegressor(
         The highest coverage that they can guarantee, (n - 1) / (n + 1). With
         ``group_column``, it is that of the smallest group. Each wild target, which
         ``fit`` warns of, takes 2 / (n + 1) off it.
+    diagnostics_ : Bunch
+        As in :class:`DistributionalRegressor`, on up to 1,000 calibration rows.
     n_features_in_ : int
         Defined if the estimator has it.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -149,10 +157,11 @@ class ConformalRegressor(
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
-    _stored_records: ClassVar[dict[str, type]] = {
+    _stored_records: ClassVar[dict[str, object]] = {
         "_scores": list[conformal.Scores],
         "_support": tuple[float, float, bool],
         "_groups": list[Group],
+        "_diagnostics": Diagnostics,
     }
     estimators_: list[BaseEstimator]
     n_calibration_: int
@@ -251,15 +260,38 @@ class ConformalRegressor(
             "n_calibration_": n,
             "max_coverage_": _most_coverage(fewest, n_wild),
             "_n_wild": n_wild,
-            "_keeps_zeros": bool(settings_in(models, "exposure_column")),
+            "_keeps_zeros": self._declared().exposure_column is not None,
             "_scores": [fold.ranked(len(folds), slice(None)) for fold in folds],
             "_support": (support.lower.item(), support.upper.item(), support.integer),
             "_unit": float(spread or abs(seen[0]) or 1),
             "_group_column": column,
             "_groups": by_level,
         }
+        twin = copy(self)  # this estimator changes only once all has gone well
+        replace_fitted(twin, fitted | input_attributes(models[0]))
+        held = twin._held_out(Given(X, tame_targets), folds, levels, used)
+        fitted["_diagnostics"] = Diagnostics.of(held, _NAME)
         replace_fitted(self, fitted | input_attributes(models[0]))
         return self
+
+    def _held_out(
+        self, given: Given, folds: list[ScoredFold], levels: Labels | None, used: Bools
+    ) -> HeldOutForecast:
+        """Forecast some calibration rows, each by the model that did not see it."""
+        tests = [fold.rows[: _DIAGNOSED_ROWS // len(folds) + 1] for fold in folds]
+        dists = []
+        for model, rows in zip(self.estimators_, tests, strict=True):
+            own = [one_output(forecast_rows(model, given, rows))] * len(folds)
+            dists.append(self._calibrate_by_level(own, levels and levels[rows]))
+        rows, y = np.concatenate(tests), np.asarray(given.y)[:, None]
+        places = np.split(np.arange(len(rows)), np.cumsum([*map(len, tests)])[:-1])
+        return HeldOutForecast(
+            dist=concatenate(dists, places),
+            rows=Observed(rows, y[rows], np.ones(len(rows)), None, None),
+            training=TrainingTargets(
+                y=y[used], weight=np.ones(used.sum()), are_sampled=True
+            ),
+        )
 
     def _split(
         self,
@@ -272,7 +304,7 @@ class ConformalRegressor(
         if len(y) == 1:
             raise ValueError("Cannot split 1 sample to both train and calibrate.")
         cv, seed = self.cv, int(rng.integers(2**31))
-        in_time_order = self._is_in_time_order() and groups is None
+        in_time_order = self._declared().in_time_order and groups is None
         if in_time_order and isinstance(cv, Integral) and int(cv) >= 2:
             cv = TimeSeriesSplit(int(cv))
         elif in_time_order and isinstance(cv, Real) and 0 < float(cv) < 1:
@@ -289,7 +321,7 @@ class ConformalRegressor(
                 f"splitter or a list of splits, got {cv!r}."
             )
         splits = list_splits(cv, X, y, groups)
-        if self._is_in_time_order():
+        if self._declared().in_time_order:
             splits = [(np.sort(train), test) for train, test in splits]
         splits = [(train, test[used[test]]) for train, test in splits]
         splits = [split for split in splits if len(split[1])]
@@ -299,8 +331,8 @@ class ConformalRegressor(
             raise ValueError("cv must not hold out a row more than once.")
         return splits
 
-    def _is_in_time_order(self) -> bool:
-        return "last" in settings_in([self.estimator], "validation_split")
+    def _declared(self) -> Declared:
+        return declared_by(self.estimator) or Declared()
 
     def _refit(
         self, X: TableLike, y: Floats, splits: list[Split], params: dict[str, object]
@@ -310,7 +342,7 @@ class ConformalRegressor(
         Their own models have not seen the latest rows, so they are out of date.
         """
         look_forward = all(train.max() < test.min() for train, test in splits)
-        if not look_forward or not (len(splits) > 1 or self._is_in_time_order()):
+        if not look_forward or not (len(splits) > 1 or self._declared().in_time_order):
             return None
         rows = np.arange(len(y))
         return fit_folds(self.estimator, X, y, [(rows, rows)], params, None)[0]
@@ -332,9 +364,17 @@ class ConformalRegressor(
         models = self.estimators_ if self._refitted is None else [self._refitted]
         dists = [one_output(predict_dist(model, X)) for model in models]
         dists *= len(self.estimators_) // len(models)
-        if self._group_column is None:
+        column = self._group_column
+        return self._calibrate_by_level(
+            dists, None if column is None else _read_groups(X, column)
+        )
+
+    def _calibrate_by_level(
+        self, dists: list[Distribution], labels: Labels | None
+    ) -> Distribution:
+        """Calibrate each fold's forecasts, by the scores of each row's level if any."""
+        if labels is None:
             return self._calibrate(dists, self._scores)
-        labels = _read_groups(X, self._group_column)
         places = rows_by_code(match_levels(labels, [g.level for g in self._groups]))
         parts = []
         for i, rows in places.items():

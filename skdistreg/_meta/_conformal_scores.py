@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from .._checks import Floats
-from .._encoding import Given, TableLike
-from .._encoding.reading import Labels
-from .._encoding.wild import tame
+from .._table import Given, TableLike
+from .._table._outliers import winsorise
+from .._table._reading import Labels
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import (
@@ -94,14 +94,13 @@ def score_fold(
 ) -> ScoredFold:
     """Score a split's held-out rows, on a ruler that is laid out on its other rows."""
     others, test = split
-    held = forecast_rows(model, given, test)
-    dist, y = one_output(held.dist), held.y[:, 0]
+    dist, y = one_output(forecast_rows(model, given, test)), np.asarray(given.y)[test]
     support = support_of(dist)
     # Held-out rows must not shape the score, or it would favour them.
     ruler = conformal.Ruler(0.0, [])
     if len(others):
         rows = rng.permutation(others)[:_BOUND_ROWS]
-        seen = one_output(predict_dist(model, select_rows(given.X, rows)))
+        seen = one_output(forecast_rows(model, given, rows))
         ruler = _fit_ruler(seen, np.asarray(given.y)[rows], support)
     parts = []
     for piece in pieces(len(y), len(conformal.LEVELS)):
@@ -109,7 +108,7 @@ def score_fold(
         errors = ruler.standardise(marks, y[piece])
         parts.append((*ruler.score(marks, y[piece], rng), errors))
     cells, fractions, errors = map(np.concatenate, zip(*parts, strict=True))
-    return ScoredFold(ruler, held.index, cells, fractions, y, errors, support)
+    return ScoredFold(ruler, test, cells, fractions, y, errors, support)
 
 
 def _marks(dist: Distribution, ruler: conformal.Ruler) -> Floats:
@@ -128,7 +127,7 @@ def _fit_ruler(dist: Distribution, y: Floats, support: Support) -> conformal.Rul
 
 def tamed(values: Floats) -> Floats:
     """Return values (n,) with the few absurd ones moved to the edge of the others."""
-    return tame(values[:, None], np.ones(len(values)), None)[:, 0]
+    return winsorise(values[:, None], np.ones(len(values)), None)[:, 0]
 
 
 def tame_scores(

@@ -1,28 +1,24 @@
 """The estimator to pick: a pool whose parts follow from the table."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from .._calibration import HeldOutForecast
-from .._encoding import Declared, Given, TableLike
-from .._encoding.fitting import read_training
-from .._encoding.merging import merge_rows
+from .._encoding import Encoded
 from .._estimators._base import MethodRegressor
 from .._estimators._crps import WeightedCRPSRegressor
-from .._estimators._declare import checked_parameters, fill_fields, public
+from .._estimators._declare import checked_parameters, public
+from .._estimators._diagnosed import DIAGNOSTICS_DOC
 from .._estimators._kernel import KernelCRPSRegressor
 from .._estimators._mixture import MDNRegressor
 from .._estimators._neighbors import NeighborsCRPSRegressor
 from .._estimators._parameters import CommonParameters, draw_seed
-from .._estimators._request import FitRequest
-from .._warning import speaking_as
-from ..distributions import Distribution
-from ._pooling import Part, Pooling, PoolPlan
+from .._estimators._source import Source
+from .._table import Given, TableLike
+from ._pool_fitting import Part, PoolPlan
+from ._pooling import Pooling
 
 _KINDS: dict[str, type[MethodRegressor]] = {
     "network": WeightedCRPSRegressor,
@@ -36,15 +32,12 @@ _ROWS = {
     "neighbors": (150, 300_000),
     "kernel": (0, 60_000),
 }
-# With fewer targets than this that differ from the usual one, such as claims among
-# zeros, only the network keeps their chance. The CRPS would hardly notice its loss.
-_FEWEST_EVENTS = 15
 _LEAST_WEIGHT = 0.03  # a lighter part is dropped, which makes forecasts faster
 
 
 @public
 @dataclass(kw_only=True, repr=False, eq=False)
-class DistributionalRegressor(Pooling, CommonParameters, BaseEstimator):
+class DistributionalRegressor(Pooling, CommonParameters):
     """Forecast the whole distribution of a target, with nothing to tune.
 
     **Start here.** Pass your table as it is, with text, dates and gaps. ``predict``
@@ -82,7 +75,8 @@ class DistributionalRegressor(Pooling, CommonParameters, BaseEstimator):
     >>> chance_above_200 = model.predict_dist(X[60:63]).sf(200)
     """
 
-    _attributes_doc: ClassVar[str] = """\
+    _attributes_doc: ClassVar[str] = f"""\
+{DIAGNOSTICS_DOC}
 estimators_ : list of estimators
     The fitted parts that proved useful.
 named_estimators_ : Bunch
@@ -131,46 +125,36 @@ feature_names_in_ : ndarray of shape (n_features,)
         -------
         self
         """
-        train = Given(X, y, sample_weight, groups)
-        self.__skdistreg_fit__(FitRequest.of(train, X_val, y_val, sample_weight_val))
+        train, seed = Given(X, y, sample_weight, groups), draw_seed(self.random_state)
+        validation = X_val, y_val, sample_weight_val
+        self.__skdistreg_fit__(Source.of(train, *validation, type(self).__name__, seed))
         return self
 
-    def __skdistreg_fit__(self, request: FitRequest) -> HeldOutForecast | None:
+    def _plan(self, source: Source) -> PoolPlan:
         checked_parameters(self)
-        seed, names = draw_seed(self.random_state), self._choose_parts(request)
-        if request.fold_seed is None:
-            request = replace(request, fold_seed=seed)
+        declared, seed = self.__skdistreg_declared__(), draw_seed(self.random_state)
+        names = _choose_parts(source.encoded(declared, condition=True, adapts=True))
         shared = {f.name: getattr(self, f.name) for f in fields(CommonParameters)}
-        metadata = {k: getattr(request.train, k) for k in ("sample_weight", "groups")}
+        metadata = {k: getattr(source.train, k) for k in ("sample_weight", "groups")}
         parts = {}
         for i, name in enumerate(names):
             own = {"random_state": (seed + i) % 2**32}
             parts[name] = Part(_KINDS[name]().set_params(**shared | own), metadata)
-        plan = PoolPlan(
+        return PoolPlan(
             parts=parts,
+            declared=declared,
             n_jobs=self.n_jobs if len(parts) > 1 else None,
             least_weight=_LEAST_WEIGHT,
             verbose=bool(self.verbose),
         )
-        with speaking_as(type(self).__name__):
-            return self._fit_pool(plan, request)
 
-    def _forecasts(self, X: TableLike) -> list[Distribution]:
-        with speaking_as(type(self).__name__):
-            return super()._forecasts(X)
 
-    def _choose_parts(self, request: FitRequest) -> list[str]:
-        """Return the names of the parts that suit the table and its targets."""
-        declared = fill_fields(Declared, vars(self))
-        training = read_training(request.train, declared, type(self).__name__)
-        if censoring := request.censored_sides(declared):
-            return [n for n, kind in _KINDS.items() if censoring <= kind._censoring]
-        rows = training.observed
-        n_rows = len(merge_rows(training.parsed, rows.y, rows.weight).index)
-        names = [name for name, (low, high) in _ROWS.items() if low <= n_rows <= high]
-        if rows.y.shape[1] > 1:
-            return [name for name in names if name != "kernel"] or ["network"]
-        n_off = np.count_nonzero(rows.y != np.median(rows.y))
-        if 0 < n_off < min(_FEWEST_EVENTS, len(rows.y) / 4):
-            return ["network"]
-        return names
+def _choose_parts(encoded: Encoded) -> list[str]:
+    """Return the names of the parts that suit the table and its targets."""
+    if censoring := encoded.censored_sides():
+        return [name for name, kind in _KINDS.items() if censoring <= kind._censoring]
+    n_rows = len(encoded.rows.y)
+    names = [name for name, (low, high) in _ROWS.items() if low <= n_rows <= high]
+    if encoded.encoding.n_outputs > 1:
+        return [name for name in names if name != "kernel"] or ["network"]
+    return names

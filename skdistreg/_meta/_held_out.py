@@ -1,4 +1,4 @@
-"""Forecasts of held-out rows, from any model and for several models at once."""
+"""Forecasts of the same held-out rows, from models of any kind."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,30 +9,20 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import indexable
 
 from .._calibration import MAX_HELD_OUT, HeldOutForecast
-from .._checks import read_target64
-from .._encoding import Given
-from ..distributions._internal import Ints, concatenate
-from ._model_selection import fit_folds, select_rows
+from .._table import Given
+from .._table._folds import FEWEST_ROWS_TO_SPLIT
+from ..distributions import Distribution
+from ..distributions._internal import Bools, Ints, concatenate
+from ._model_selection import count_rows, fit_folds, indexable_table, select_rows
 from ._wrappers import predict_dist
 
-_FEWEST_ROWS_TO_SPLIT = 10
 _LARGEST_FOLD = 0.25  # of the rows
 
 
-def forecast_rows(model: BaseEstimator, given: Given, rows: Ints) -> HeldOutForecast:
-    """Return a fitted model's forecasts of some rows, which it must not have seen."""
-    y = read_target64(given.y)
-    weight = given.weights(len(y))
-    (X,) = indexable(given.X)
-    dist = predict_dist(model, select_rows(X, rows))
-    return HeldOutForecast(dist, y[rows].reshape(len(rows), -1), weight[rows], rows)
-
-
-def sample_rows(given: Given, seed: int) -> Ints:
-    """Return as many random rows of positive weight as are worth forecasting."""
-    weight = given.weights(len(read_target64(given.y)))
-    order = np.random.RandomState(seed).permutation(np.flatnonzero(weight))
-    return order[:MAX_HELD_OUT]
+def forecast_rows(model: object, given: Given, rows: Ints) -> Distribution:
+    """Return a fitted model's forecasts of the rows at these positions."""
+    X = indexable_table(given.X, type(model).__name__)
+    return predict_dist(model, select_rows(X, rows))
 
 
 @dataclass(frozen=True)
@@ -40,31 +30,23 @@ class CrossFit:
     """Held-out forecasts for a model that gives none, from clones fitted on folds."""
 
     given: Given
-    rows: Ints  # distinct positions, in a random order
+    rows: Ints  # positions in a random order, which may repeat
     in_time_order: bool
     n_jobs: int | None
 
     def forecast(
         self, model: BaseEstimator, params: Mapping[str, object]
-    ) -> HeldOutForecast | None:
+    ) -> Distribution | None:
         """Fit at most four clones with these arguments, unless rows are too few."""
-        X, y = indexable(self.given.X, read_target64(self.given.y))
-        if min(len(y), 2 * len(self.rows)) < _FEWEST_ROWS_TO_SPLIT:
+        X, y = indexable(indexable_table(self.given.X, "the pool"), self.given.y)
+        if min(count_rows(X), 2 * len(np.unique(self.rows))) < FEWEST_ROWS_TO_SPLIT:
             return None
-        folds, trains = zip(*self._folds(len(y)), strict=True)
+        folds, trains = zip(*self._folds(count_rows(X)), strict=True)
         tests = [self.rows[fold] for fold in folds]
         splits = list(zip(trains, tests, strict=True))
         models = fit_folds(model, X, y, splits, dict(params), self.n_jobs)
-        parts = [
-            forecast_rows(fitted, self.given, test)
-            for fitted, test in zip(models, tests, strict=True)
-        ]
-        return HeldOutForecast(
-            concatenate([part.dist for part in parts], folds),
-            np.concatenate([part.y for part in parts]),
-            np.concatenate([part.weight for part in parts]),
-            self.rows,
-        )
+        pairs = zip(models, tests, strict=True)
+        return concatenate([forecast_rows(m, self.given, t) for m, t in pairs], folds)
 
     def _folds(self, n_rows: int) -> Iterator[tuple[Ints, Ints]]:
         """Yield positions among ``rows``, each with the rows to train on for them."""
@@ -81,31 +63,27 @@ class CrossFit:
             yield np.flatnonzero(inside[self.rows]), np.flatnonzero(~inside)
 
 
-def shared_rows(forecasts: Sequence[HeldOutForecast]) -> list[HeldOutForecast]:
-    """Keep the rows that all have forecast, in the order of the first.
+def aligned(
+    forecasts: Sequence[HeldOutForecast],
+) -> tuple[list[HeldOutForecast], Bools]:
+    """Bring p forecasts to the n rows of the longest, and tell which they know, (n, p).
 
-    A repeated row stays as often as all have held it out. Otherwise the frequent rows,
-    which are the easy ones, would count for too much.
+    Where a model did not hold a row out, the forecast of another row fills the place.
     """
-    keys = [_copy_numbers(forecast.index) for forecast in forecasts]
-    shared = keys[0][np.all([np.isin(keys[0], other) for other in keys], axis=0)]
-    return [f.take(_places(k, shared)) for f, k in zip(forecasts, keys, strict=True)]
+    longest = max(forecasts, key=lambda forecast: len(forecast.dist))
+    wanted, results, known = _appearances(longest.rows.index), [], []
+    for forecast in forecasts:
+        keys = _appearances(forecast.rows.index)
+        order = np.argsort(keys)
+        places = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+        results.append(replace(forecast.take(places), rows=longest.rows))
+        known.append(keys[places] == wanted)
+    return results, np.column_stack(known)
 
 
-def like(forecast: HeldOutForecast, other: HeldOutForecast) -> HeldOutForecast:
-    """Return the forecasts of another's rows, with its order, repeats and weights."""
-    taken = forecast.take(_places(forecast.index, other.index))
-    return replace(taken, weight=other.weight)
-
-
-def _copy_numbers(index: Ints) -> Ints:
+def _appearances(index: Ints) -> Ints:
     """Return numbers that tell each row's first, second and later appearances apart."""
     order = np.argsort(index, kind="stable")
     appearance = np.empty_like(order)
     appearance[order] = np.arange(len(index)) - index[order].searchsorted(index[order])
     return index * MAX_HELD_OUT + appearance
-
-
-def _places(keys: Ints, wanted: Ints) -> Ints:
-    order = np.argsort(keys)
-    return order[np.searchsorted(keys[order], wanted)]

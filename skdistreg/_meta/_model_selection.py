@@ -1,6 +1,8 @@
 """Out-of-fold forecasts."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from numbers import Integral
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.model_selection import check_cv, cross_validate
+from sklearn.model_selection import TimeSeriesSplit, check_cv, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import (
@@ -19,11 +21,12 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import has_fit_parameter
 
 from .._checks import check_sample_weight, read_array
-from .._encoding import TableLike
-from .._encoding.reading import read_table
+from .._table import Declared, Given, TableLike
+from .._table._reading import read_table
+from .._warning import each_warning_once, run_in_workers
 from ..distributions import Distribution
 from ..distributions._internal import Bools, Ints, concatenate
-from ._wrappers import predict_dist
+from ._wrappers import declared_by, predict_dist
 
 Split = tuple[Ints, Ints]  # the positions of training rows and of held-out rows
 
@@ -46,6 +49,8 @@ def indexable_table(X: TableLike, owner: str) -> TableLike:
     """Return X in a form that `select_rows` takes, leaving its content to the model."""
     if isinstance(X, Mapping) or hasattr(X, "collect"):
         read_table(X, owner)  # which says how to make a table of a dict or a query
+    if hasattr(X, "__arrow_c_array__") and hasattr(X, "schema"):  # a RecordBatch
+        X = read_table(X, owner).data.to_native()
     return indexable(X)[0]
 
 
@@ -63,6 +68,7 @@ def list_splits(
 ) -> list[Split]:
     """Return the training and held-out row numbers of each split."""
     rows = np.arange(count_rows(X))
+    Given(X, y, groups=groups).group_codes(len(rows))  # which refuses missing labels
     splits = [
         (_row_numbers(rows, train), _row_numbers(rows, test))
         for train, test in check_cv(cv).split(X, y, groups)
@@ -85,10 +91,6 @@ def _row_numbers(rows: Ints, chosen: ArrayLike) -> Ints:
         ) from error
 
 
-def _no_score(estimator: object, X: object, y: object) -> float:
-    return 0.0
-
-
 def fit_folds(
     model: BaseEstimator,
     X: TableLike,
@@ -98,18 +100,30 @@ def fit_folds(
     n_jobs: int | None,
 ) -> list[BaseEstimator]:
     """Fit a clone on each split's training rows, with those rows of ``params``."""
+    jobs = (partial(_fit_fold, model, X, y, split, params) for split in splits)
+    with each_warning_once():
+        return list(run_in_workers(jobs, n_jobs))
+
+
+def _fit_fold(
+    model: BaseEstimator,
+    X: TableLike,
+    y: ArrayLike,
+    split: Split,
+    params: dict[str, object],
+) -> BaseEstimator:
     results = cross_validate(
         model,
         X,
         y,
-        cv=splits,
-        scoring=_no_score,
-        n_jobs=n_jobs,
+        cv=[split],
+        scoring=lambda *_: 0.0,
+        n_jobs=1,
         params=params,
         return_estimator=True,
         error_score="raise",
     )
-    return list(results["estimator"])
+    return results["estimator"][0]
 
 
 def last_step(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
@@ -125,6 +139,18 @@ def last_step(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
         else:
             estimator = estimator.regressor
     return prefix, estimator
+
+
+def weight_keyword(model: BaseEstimator) -> str | None:
+    """Return the argument of ``fit`` for the weights, unless routing declines them."""
+    if get_config()["enable_metadata_routing"]:
+        routing = get_routing_for_object(model)
+        if (
+            isinstance(routing, MetadataRequest)
+            and routing.fit.requests.get("sample_weight") is False
+        ):
+            return None
+    return last_step(model)[0] + "sample_weight"
 
 
 def requests_groups(model: object) -> bool:
@@ -245,7 +271,8 @@ def backtest_dist(
     model, X, y, groups, n_jobs, params
         As in :func:`cross_val_predict_dist`.
     cv : int, splitter or iterable of (train, test)
-        The splits. None of them may train on a row that it tests.
+        The splits. None of them may train on a row that it tests. If the model has
+        ``validation_split="last"``, an int means ``TimeSeriesSplit``.
 
     Returns
     -------
@@ -266,6 +293,8 @@ def backtest_dist(
     >>> rows[[0, -1]], dist.crps(y[rows]).shape
     (array([112, 441]), (330,))
     """
+    if isinstance(cv, Integral) and (declared_by(model) or Declared()).in_time_order:
+        cv = TimeSeriesSplit(int(cv))
     X, y, splits, params = _prepare(model, X, y, cv, groups, params)
     dists = _forecast_folds(model, X, y, splits, params, n_jobs)
     rows = np.concatenate([test for _, test in splits])

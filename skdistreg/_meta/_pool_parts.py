@@ -13,11 +13,11 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
 )
 
-from .._encoding import Given
-from .._encoding.targets import declare_support
 from .._estimators._parameters import Bounds
+from .._table import Given
+from .._table._support import declare_support
 from ._model_selection import groups_keyword, last_step
-from ._pooling import Part
+from ._pool_fitting import Part
 
 _OF_THE_TARGET = ("target_bounds", "integer_target")
 _OF_EACH_ROW = ("offset_column", "exposure_column")

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import replace
+from dataclasses import fields
+from functools import partial
 from typing import Self
 
 import torch
@@ -11,24 +12,25 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from .._calibration import HeldOutForecast
-from .._checks import Floats, Seed, check_sample_weight
-from .._encoding import Given, TableLike
-from .._encoding.observed import Observed
-from .._encoding.targets import DeclaredSupport, declare_support
+from .._calibration import Diagnostics, Mixture
+from .._checks import Seed, check_sample_weight
 from .._estimators._crps import WeightedCRPSRegressor
 from .._estimators._declare import choice
 from .._estimators._neighbors import NeighborsCRPSRegressor
 from .._estimators._parameters import Bounds, check_n_jobs, draw_seed
-from .._estimators._request import FitRequest
+from .._estimators._source import Source
+from .._table import Declared, Given, TableLike
+from .._table._observed import Observed
+from .._table._support import DeclaredSupport, declare_support
 from .._warning import each_warning_once
 from ._model_selection import count_rows
+from ._pool_fitting import FittedPool, PoolPlan
 from ._pool_parts import pass_on, route_metadata, router_of
-from ._pool_weights import PoolRule
-from ._pooling import Pooling, PoolPlan
+from ._pooling import Pooling
+from ._wrappers import declared_by
 
 
-class PooledRegressor(Pooling, BaseEstimator):
+class PooledRegressor(Pooling):
     """Forecast a mixture of several estimators' distributions.
 
     By default it mixes a network, which is best on smooth relations, with learned
@@ -43,12 +45,13 @@ class PooledRegressor(Pooling, BaseEstimator):
         always starts from fresh clones.
     weights : "auto" or array-like of shape (n_estimators,), default="auto"
         "auto" minimises the CRPS on the rows that the estimators hold out anyway, or
-        on ``X_val``. Those weights may lean, row by row, to the sharper forecast, and
-        the mixture's spread is calibrated on the same rows. With censored targets the
-        weights are equal. An estimator that holds nothing out, such as a Pipeline or
-        another library's model, is fitted up to four more times on folds, unless there
-        is an ``X_val``. Pipelines get ``sample_weight`` and ``groups``, at their last
-        step, but not ``X_val``.
+        on ``X_val``. Those weights may favour, row by row, the sharper forecast.
+        The mixture is then calibrated on the same rows, and the estimators are not.
+        Numbers give just that mixture, of estimators that calibrate themselves. An
+        estimator that holds nothing out, such as a Pipeline or another library's model,
+        is fitted up to four more times on folds to find its weight, unless there is an
+        ``X_val``. Pipelines get ``sample_weight`` and ``groups``, at their last step, but
+        not ``X_val``.
     categorical_features, target_bounds, integer_target, device : default=None
         Unless None, these replace the parameters of the same name in all estimators.
         Bounds and whole numbers refer to the pool's y, and hold for every estimator.
@@ -67,6 +70,8 @@ class PooledRegressor(Pooling, BaseEstimator):
         The same, by name.
     weights_ : ndarray of shape (n_estimators,)
         The weights, averaged over the held-out rows. See also :meth:`predict_weights`.
+    diagnostics_ : Bunch
+        As in :class:`DistributionalRegressor`.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Defined when X has string column names.
@@ -198,28 +203,39 @@ class PooledRegressor(Pooling, BaseEstimator):
         -------
         self
         """
-        train = Given(X, y, sample_weight, groups)
-        self._fit(FitRequest.of(train, X_val, y_val, sample_weight_val), params)
+        train, seed = Given(X, y, sample_weight, groups), draw_seed(self.random_state)
+        source = Source.of(
+            train, X_val, y_val, sample_weight_val, type(self).__name__, seed
+        )
+        self._fit_plan(partial(self._plan, params=params), source)
         return self
 
-    def __skdistreg_fit__(self, request: FitRequest) -> HeldOutForecast | None:
-        return self._fit(request, {})
-
-    def _fit(
-        self, request: FitRequest, params: Mapping[str, object]
-    ) -> HeldOutForecast | None:
-        seed = draw_seed(self.random_state)
-        if request.fold_seed is None:
-            request = replace(request, fold_seed=seed)
-        clones = self._clones(seed)
-        plan = PoolPlan(
-            weights=self._given_weights(len(clones)),
-            parts=route_metadata(self, clones, request.train, params),
+    def _plan(
+        self, source: Source, params: Mapping[str, object] | None = None
+    ) -> PoolPlan:
+        clones = self._clones(draw_seed(self.random_state))
+        return PoolPlan(
+            fixed=self._given_mixture(len(clones)),
+            parts=route_metadata(self, clones, source.train, params or {}),
+            declared=self.__skdistreg_declared__(),
             n_jobs=check_n_jobs(self.n_jobs),
-            support=self._declared_support(request.train),
-            in_time_order=self.validation_split == "last",
+            support=self._declared_support(source.train),
         )
-        return self._fit_pool(plan, request)
+
+    def __skdistreg_declared__(self) -> Declared:
+        """Return what the pool says about the data, or else the first part that does."""
+        said = [self, *filter(None, map(declared_by, self._listed().values()))]
+        values = {
+            name: value
+            for speaker in reversed(said)
+            for name, default in ((f.name, f.default) for f in fields(Declared))
+            if (value := getattr(speaker, name, None)) is not None
+            and (
+                speaker is self
+                or not (type(value) is type(default) and value == default)
+            )
+        }
+        return Declared(**values)
 
     def _declared_support(self, given: Given) -> DeclaredSupport | None:
         """Return the support that the parameters declare, if the targets lie in it."""
@@ -243,7 +259,8 @@ class PooledRegressor(Pooling, BaseEstimator):
     ) -> Self:
         """Train every estimator for one epoch on a chunk of rows.
 
-        No rows are held out, so "auto" weights stay as ``fit`` left them, or equal.
+        No rows are held out, so "auto" weights stay as ``fit`` left them, or equal, and
+        the mixture is not calibrated.
 
         Parameters
         ----------
@@ -255,18 +272,18 @@ class PooledRegressor(Pooling, BaseEstimator):
         self
         """
         if hasattr(self, "estimators_"):
-            parts, rule = self._continued(), self._rule
+            parts, mixture, encoders = self._continued(), self._rule, self._encoders
         else:
             parts = self._clones(draw_seed(self.random_state))
-            rule = PoolRule.equal(len(parts))
-        if (fixed := self._given_weights(len(parts))) is not None:
-            rule = PoolRule.fixed(fixed)
+            mixture, encoders = Mixture.equal(len(parts)), None
+        mixture = self._given_mixture(len(parts)) or mixture
         support = self._declared_support(Given(X, y, sample_weight))
         for name, part in parts.items():
             if not hasattr(part, "partial_fit"):
                 raise ValueError(f"{name!r} cannot be trained by partial_fit.")
             part.partial_fit(X, y, sample_weight=sample_weight)
-        self._commit(parts, rule, support)
+        pool = FittedPool(parts, encoders or list(range(len(parts))), mixture)
+        self._commit(pool, support, Diagnostics())
         return self
 
     def _continued(self) -> dict[str, BaseEstimator]:
@@ -284,7 +301,7 @@ class PooledRegressor(Pooling, BaseEstimator):
             listed[name] = copy(part).set_params(**params)
         return listed
 
-    def _given_weights(self, n_parts: int) -> Floats | None:
+    def _given_mixture(self, n_parts: int) -> Mixture | None:
         if isinstance(self.weights, str):
             if self.weights != "auto":
                 raise ValueError(
@@ -292,4 +309,4 @@ class PooledRegressor(Pooling, BaseEstimator):
                 )
             return None
         weights = check_sample_weight(self.weights, n_parts, "weights")
-        return weights / weights.sum()
+        return Mixture.fixed(weights / weights.sum())

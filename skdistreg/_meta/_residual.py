@@ -1,7 +1,9 @@
 """A distribution around any regressor of points."""
 
+import math
+from dataclasses import replace
 from numbers import Integral
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,16 +12,21 @@ from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import Floats, check_finite, check_sample_weight, read_target64
-from .._encoding import TableLike
-from .._encoding.baseline import find_column
-from .._encoding.columns import numbers_of
-from .._encoding.parsing import parse
-from .._encoding.reading import Table, read_table
-from .._encoding.scaling import quantile
+from .._calibration import Diagnostics, HeldOutForecast
+from .._checks import Floats, Seed, check_finite, check_sample_weight, read_target64
 from .._estimators._crps import WeightedCRPSRegressor
+from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
-from .._persistence._format import PickleMixin, input_attributes, replace_fitted
+from .._estimators._parameters import draw_seed
+from .._estimators._source import FitsFromSource, Source
+from .._persistence._format import PickleMixin, replace_fitted
+from .._table import Declared, Given, TableLike, read_dataset
+from .._table._columns import find_column, numbers_of
+from .._table._outliers import winsorise
+from .._table._parsing import parse
+from .._table._quantiles import quantile
+from .._table._reading import Table, read_table
+from .._warning import each_warning_once
 from ..distributions import Distribution
 from ..distributions._internal import Ints, output_shape
 from ._columns import append_columns, read_column, with_constant_column
@@ -27,27 +34,21 @@ from ._model_selection import (
     CV,
     Split,
     groups_keyword,
-    last_step,
+    indexable_table,
     list_splits,
     select_rows,
+    weight_keyword,
 )
-from ._wrappers import predict_dist, settings_in, unwrap
+from ._wrappers import declared_by, predict_dist, unwrap
 
 _NAME = "ResidualRegressor"
 # Stored models depend on this constant: their forecasters know the columns by it.
 _COLUMN_STEM = "prediction_"
-# A forecaster's parameters that describe y itself, and do not hold for its residuals.
-_ABOUT_THE_TARGET = (
-    "target_bounds",
-    "integer_target",
-    "exposure_column",
-    "offset_column",
-)
 _MOST_ON_AN_END = 0.03  # the share of the targets on their least or largest value
 
 
 class ResidualRegressor(
-    MetaEstimatorMixin, ForecasterMixin, PickleMixin, BaseEstimator
+    MetaEstimatorMixin, ForecasterMixin, PickleMixin, DiagnosedEstimator
 ):
     """Put a distribution around any regressor of points, such as a tuned booster.
 
@@ -67,12 +68,14 @@ class ResidualRegressor(
         ``integer_target``, ``exposure_column`` or ``offset_column`` set, it forecasts y
         itself from those columns. The prediction is then its offset too, unless it has
         one or an exposure, or the targets pile up on an end. With an exposure, the
-        prediction is that at the median exposure, so the mean stays proportional. None
-        is ``WeightedCRPSRegressor(random_state=0)``.
+        prediction is that at the median exposure, so the mean stays proportional.
+        Targets that pile up on an end count as bounded there. None is ``WeightedCRPSRegressor()``.
     cv : int, splitter or iterable of (train, test), default=5
-        An int gives that many shuffled folds, always the same, which keep ``groups``
+        An int gives that many shuffled folds, which keep ``groups`` and duplicate rows
         together. The forecaster learns from the rows that some split tests, so pass a
         ``TimeSeriesSplit`` for rows in time order.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the folds and the default forecaster. None is the same as 0.
 
     Attributes
     ----------
@@ -80,6 +83,8 @@ class ResidualRegressor(
         The regressor, fitted on all rows.
     forecaster_ : estimator
         The fitted forecaster.
+    diagnostics_ : Bunch
+        As in :class:`DistributionalRegressor`, on the rows that the forecaster held out.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Defined when X has string column names.
@@ -100,11 +105,13 @@ class ResidualRegressor(
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
+    _stored_records: ClassVar[dict[str, object]] = {"_diagnostics": Diagnostics}
     estimator_: BaseEstimator
     forecaster_: BaseEstimator
     _of_residuals: bool  # whether the forecaster's target is y less the prediction
     _is_offset: bool  # whether a second copy of the prediction is its offset
     _usual_exposure: tuple[int, float] | None  # its column, and the value to predict at
+    _n_outputs: int = -1  # which models of format 2 leave to the predictions
 
     def __init__(
         self,
@@ -112,10 +119,12 @@ class ResidualRegressor(
         *,
         forecaster: BaseEstimator | None = None,
         cv: CV = 5,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.forecaster = forecaster
         self.cv = cv
+        self.random_state = random_state
 
     def fit(
         self,
@@ -145,31 +154,29 @@ class ResidualRegressor(
             If fitting fails, an earlier fit stays in place.
         """
         table, targets = read_table(X, _NAME), read_target64(y)
-        X = X if hasattr(X, "columns") else table.data
+        X = indexable_table(X, _NAME) if hasattr(X, "columns") else table.data
         X, targets, groups = indexable(X, targets, groups)
-        weight = check_sample_weight(sample_weight, len(targets))
+        seed = 0 if self.random_state is None else draw_seed(self.random_state)
+        with each_warning_once():
+            state = self._fit(table, Given(X, targets, sample_weight, groups), seed)
+        replace_fitted(self, state)
+        return self
 
-        def fitted(
-            model: BaseEstimator, features: TableLike, target: Floats, rows: Ints
-        ) -> BaseEstimator:
-            model, params = clone(model), {}
-            if sample_weight is not None:
-                params[last_step(model)[0] + "sample_weight"] = weight[rows]
-            if groups is not None and (keyword := groups_keyword(model)):
-                params[keyword] = np.asarray(groups)[rows]
-            model.fit(features, target, **params)
-            return model
-
-        of_residuals = not _describes_target(self._forecaster())
-        is_offset = not of_residuals and _may_shift(self._forecaster(), targets)
+    def _fit(self, table: Table, given: Given, seed: int) -> dict[str, object]:
+        """Return the fitted attributes."""
+        forecaster, given, units = _read(self._forecaster(seed), given)
+        X, targets = given.X, np.asarray(given.y)
+        weight = check_sample_weight(given.sample_weight, len(targets))
+        of_residuals = not _describes_target(forecaster)
+        is_offset = not of_residuals and _may_shift(forecaster, targets)
         n_added = 2 if is_offset else targets[0].size
-        forecaster = _for_wider_table(self._forecaster(), table, n_added)
+        forecaster = _for_wider_table(forecaster, table, n_added)
         usual = _usual_exposure(forecaster, table, weight)
         asked = with_constant_column(X, *usual, _NAME) if usual else X
         sums, counts = np.zeros(targets.shape), np.zeros(len(targets))
-        for train, test in self._split(X, targets, groups):
-            fold = fitted(self.estimator, select_rows(X, train), targets[train], train)
-            predicted = _predict(fold, select_rows(asked, test), len(test))
+        for train, test in self._split(given, units, seed):
+            fold = _fitted(self.estimator, _select(given, train))
+            predicted = _predict(fold, select_rows(asked, test), targets[test].shape)
             np.add.at(sums, test, predicted.reshape(targets[test].shape))
             np.add.at(counts, test, 1)
         rows = np.flatnonzero(counts)
@@ -180,28 +187,56 @@ class ResidualRegressor(
         if is_offset:
             forecaster.set_params(offset_column=table.shape[1] + 1)
             columns = np.tile(columns, 2)
-        features = append_columns(select_rows(X, rows), columns, _COLUMN_STEM, _NAME)
-        target = targets[rows] - points if of_residuals else targets[rows]
-        forecaster = fitted(forecaster, features, target, rows)
-        unwrap(forecaster)  # which refuses a model of points
-        estimator = fitted(self.estimator, X, targets, np.arange(len(targets)))
-        state = {"estimator_": estimator, "forecaster_": forecaster}
-        state |= {"_of_residuals": of_residuals, "n_features_in_": table.shape[1]}
-        state |= {"_usual_exposure": usual, "_is_offset": is_offset}
-        replace_fitted(self, state | input_attributes(estimator))
-        return self
+        shift, tested = points * of_residuals, _select(given, rows)
+        features = append_columns(tested.X, columns, _COLUMN_STEM, _NAME)
+        tested, held = replace(tested, X=features, y=targets[rows] - shift), None
+        if isinstance(forecaster, FitsFromSource):
+            if weight_keyword(forecaster) is None:
+                tested = replace(tested, sample_weight=None)
+            if groups_keyword(forecaster) is None:
+                tested = replace(tested, groups=None)
+            held = forecaster.__skdistreg_fit__(Source(tested, None, _NAME, seed))
+        else:
+            unwrap(
+                forecaster := _fitted(forecaster, tested)
+            )  # refuses a model of points
+        estimator = _fitted(self.estimator, given)
+        held = held and _moved(held, shift, targets[rows], weight[rows])
+        names = table.feature_names
+        return {
+            "estimator_": estimator,
+            "forecaster_": forecaster,
+            "n_features_in_": table.shape[1],
+            **({"feature_names_in_": np.array(names, dtype=object)} if names else {}),
+            "_of_residuals": of_residuals,
+            "_usual_exposure": usual,
+            "_is_offset": is_offset,
+            "_n_outputs": targets[0].size,
+            "_diagnostics": Diagnostics.of(held, None),
+        }
 
-    def _forecaster(self) -> BaseEstimator:
+    def _forecaster(self, seed: int = 0) -> BaseEstimator:
         if self.forecaster is None:
-            return WeightedCRPSRegressor(random_state=0)
+            return WeightedCRPSRegressor(random_state=seed)
         return self.forecaster
 
-    def _split(self, X: TableLike, y: Floats, groups: ArrayLike | None) -> list[Split]:
+    def __skdistreg_declared__(self) -> Declared | None:
+        """Return what the forecaster is told about the data."""
+        return declared_by(self._forecaster())
+
+    def _split(self, given: Given, units: Ints | None, seed: int) -> list[Split]:
         cv: object = self.cv
+        groups = given.groups
         if isinstance(cv, Integral):
+            if (
+                groups is None
+                and units is not None
+                and len(np.unique(units)) >= int(cv)
+            ):
+                groups = units
             kind = KFold if groups is None else GroupKFold
-            cv = kind(int(cv), shuffle=True, random_state=0)
-        return list_splits(cv, X, y, groups)
+            cv = kind(int(cv), shuffle=True, random_state=seed)
+        return list_splits(cv, given.X, given.y, groups)
 
     def predict_dist(self, X: TableLike) -> Distribution:
         """Predict each row's whole distribution.
@@ -219,7 +254,8 @@ class ResidualRegressor(
         check_is_fitted(self)
         usual = self._usual_exposure
         asked = with_constant_column(X, *usual, _NAME) if usual else X
-        points = _predict(self.estimator_, asked, read_table(X, _NAME).shape[0])
+        shape = read_table(X, _NAME).shape[0], self._n_outputs
+        points = _predict(self.estimator_, asked, shape)
         columns = np.tile(points, 2) if self._is_offset else points
         features = append_columns(X, columns, _COLUMN_STEM, _NAME)
         dist = predict_dist(self.forecaster_, features)
@@ -236,6 +272,68 @@ class ResidualRegressor(
         return tags
 
 
+def _read(
+    forecaster: BaseEstimator, given: Given
+) -> tuple[BaseEstimator, Given, Ints | None]:
+    """Give both models the safeguards of our own estimators, if the forecaster is one.
+
+    Return the forecaster with the bounds on which the targets pile up, the rows with
+    outlying targets winsorised, and labels that are equal for duplicate rows.
+    """
+    if not isinstance(forecaster, FitsFromSource):
+        return forecaster, given, None
+    declared = declared_by(forecaster) or Declared()
+    known = Declared(
+        target_bounds=declared.target_bounds, integer_target=declared.integer_target
+    )
+    dataset = read_dataset(given, known, _NAME)
+    rows, y = dataset.rows, np.array(given.y)
+    merged, support = rows.merged, dataset.evident_support
+    if declared.exposure_column is None and declared.offset_column is None:
+        clipped = winsorise(rows.observed.y, merged.count, "y")
+        y[rows.given_index] = clipped[merged.place_of_row].reshape(-1, *y.shape[1:])
+        if declared.target_bounds is None and support.support.bounded:
+            bounds = support.lower.item(), support.upper.item()
+            forecaster = clone(forecaster).set_params(target_bounds=bounds)
+    # A row that recurs by nature is split between the folds, as new rows would be.
+    units = np.arange(len(y))
+    whole = merged.n_parts[merged.place_of_row] == 1
+    units[rows.given_index[whole]] = rows.observed.index[merged.place_of_row[whole]]
+    return forecaster, replace(given, y=y), None if len({*units}) == len(y) else units
+
+
+def _select(given: Given, rows: Ints) -> Given:
+    """Return the rows at these positions."""
+    y, groups = np.asarray(given.y), given.groups
+    weight = None if given.sample_weight is None else given.weights(len(y))[rows]
+    groups = None if groups is None else np.asarray(groups)[rows]
+    return Given(select_rows(given.X, rows), y[rows], weight, groups)
+
+
+def _fitted(model: BaseEstimator, given: Given) -> BaseEstimator:
+    """Return a clone that is fitted with the weights and groups that it takes."""
+    model, params = clone(model), dict[str, object]()
+    if given.sample_weight is not None and (keyword := weight_keyword(model)):
+        params[keyword] = given.weights(len(np.asarray(given.y)))
+    if given.groups is not None and (keyword := groups_keyword(model)):
+        params[keyword] = given.groups
+    model.fit(given.X, given.y, **params)
+    return model
+
+
+def _moved(
+    held: HeldOutForecast, shift: Floats, y: Floats, weight: Floats
+) -> HeldOutForecast:
+    """Return the forecaster's held-out forecasts as forecasts of y itself."""
+    y, index = y.reshape(len(y), -1), held.rows.index
+    return replace(
+        held,
+        dist=held.dist + shift[index],
+        rows=replace(held.rows, y=y[index]),
+        training=replace(held.training, y=y, weight=weight),
+    )
+
+
 def _for_wider_table(
     forecaster: BaseEstimator, table: Table, n_added: int
 ) -> BaseEstimator:
@@ -244,7 +342,10 @@ def _for_wider_table(
     for name in "offset_column", "exposure_column":
         if isinstance(params.get(name), Integral):
             changed[name] = find_column(params[name], table, name)
-        elif params.get(name) is None and settings_in([forecaster], name):
+        elif (
+            params.get(name) is None
+            and getattr(declared_by(forecaster), name, None) is not None
+        ):
             raise ValueError(
                 f"{_NAME} cannot follow {name} into a {type(forecaster).__name__}. "
                 f"Set it on the forecaster itself, and put any Pipeline around {_NAME}."
@@ -287,10 +388,16 @@ def _usual_exposure(
     return j, float(quantile(np.nan_to_num(exposure), shares, 0.5))
 
 
-def _predict(estimator: BaseEstimator, X: TableLike, n_rows: int) -> Floats:
-    """Return a regressor's predictions, (n, k)."""
+def _predict(estimator: BaseEstimator, X: TableLike, shape: tuple[int, ...]) -> Floats:
+    """Return a regressor's predictions, (n, k), for targets of this shape."""
     name = f"The prediction of {type(estimator).__name__}"
-    return check_finite(estimator.predict(X), name).reshape(n_rows, -1)
+    points = check_finite(estimator.predict(X), name).reshape(shape[0], -1)
+    if (k := math.prod(shape[1:])) not in (-1, points.shape[1]):
+        raise ValueError(
+            f"{name} has {points.shape[1]} numbers for each row, but y has {k}. "
+            f"{_NAME} needs a regressor of points, so choose a loss such as the RMSE."
+        )
+    return points
 
 
 def _without_rounding_noise(points: Floats, y: Floats, weight: Floats) -> Floats:
@@ -311,9 +418,6 @@ def _without_rounding_noise(points: Floats, y: Floats, weight: Floats) -> Floats
 
 def _describes_target(forecaster: BaseEstimator) -> bool:
     """Tell whether a forecaster, or one inside it, is told what values y takes."""
-    return any(
-        name.rpartition("__")[2] in _ABOUT_THE_TARGET
-        and value is not None
-        and value is not False
-        for name, value in forecaster.get_params().items()
-    )
+    declared = declared_by(forecaster) or Declared()
+    given = declared.target_bounds, declared.exposure_column, declared.offset_column
+    return bool(declared.integer_target) or any(value is not None for value in given)

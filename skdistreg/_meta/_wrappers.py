@@ -1,6 +1,5 @@
 """Forecasts from inside scikit-learn's meta-estimators."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,8 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._encoding import TableLike
 from .._estimators._foreign import Reader, find_reader
+from .._table import Declared, TableLike
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import Transformed, apply_map, map_blocks
@@ -63,14 +62,15 @@ def unwrap(model: Any) -> Unwrapped:
             )
 
 
-def settings_in(models: Sequence[BaseEstimator], parameter: str) -> list[str]:
-    """Return, as text, the values other than None that a parameter has in any model."""
-    return [
-        str(value)
-        for model in models
-        for name, value in getattr(model, "get_params", dict)().items()
-        if name.rpartition("__")[2] == parameter and value is not None
-    ]
+def declared_by(model: object) -> Declared | None:
+    """Return what a model, wrapped or not, is told about the data; None if not ours."""
+    if own := getattr(model, "__skdistreg_declared__", None):
+        return own()
+    if isinstance(model, Pipeline):
+        return declared_by(model.steps[-1][1])
+    names = "best_estimator_", "regressor", "estimator"
+    inner = next((m for n in names if (m := getattr(model, n, None)) is not None), None)
+    return None if inner is None else declared_by(inner)
 
 
 def predict_dist(model: object, X: TableLike) -> Distribution:
@@ -128,7 +128,8 @@ def _warn_if_columns_lose_their_meaning(
     model: BaseEstimator, step: BaseEstimator
 ) -> None:
     """Warn if an exposure or an offset refers to a target that ``step`` transformed."""
-    if settings_in([model], "exposure_column"):
+    declared = declared_by(model) or Declared()
+    if declared.exposure_column is not None:
         images = apply_map(
             step.inverse_transform, np.array([[[0.0, 1.0, 2.0]]])
         ).ravel()
@@ -139,7 +140,7 @@ def _warn_if_columns_lose_their_meaning(
                 "transform; the estimator chooses a scale for a skewed target itself."
             )
     # An offset can be given in the units of a known function, such as the logarithm.
-    if settings_in([model], "offset_column") and not hasattr(step, "func"):
+    if declared.offset_column is not None and not hasattr(step, "func"):
         warn_user(
             "offset_column is subtracted from the target after "
             f"{type(step).__name__} has changed its units. Drop the transform."

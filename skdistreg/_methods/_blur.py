@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._checks import Floats
-from .._encoding.targets import TargetEncoding
+from .._encoding._targets import TargetEncoding
 from ._candidates import Candidates
 
 # The part of an atom's probability that blurring spreads. Stored forecasts rest on it.

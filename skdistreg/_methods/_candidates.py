@@ -76,7 +76,7 @@ class Candidates:
             "index": rows.index + offset,
             "place": np.arange(n),
             "ticket": tickets / np.maximum(rows.weight, 1e-305),
-            "twins": _twins(rows),
+            "twins": rows.weight * rows.duplicates,
         }
         features = rows.features
         if earlier:
@@ -110,19 +110,6 @@ class Candidates:
         """Return the rising values that a forecast of one output can take."""
         y, starts = self.y[:, 0], self.starts
         return y[(starts + np.append(starts[1:], len(y)) - 1) // 2]
-
-
-def _twins(rows: Rows) -> Floats:
-    """Return the weight of each row's copies, besides the row itself.
-
-    Whole weights count copies only if at least half of the rows have none. Otherwise
-    they are likely to be survey weights, and would show a row its own target.
-    """
-    weight = rows.weight
-    unit = weight.min()
-    whole = unit.is_integer() and not np.any(weight % unit)
-    copies = (weight - unit) * (whole and np.mean(weight == unit) >= 0.5)
-    return np.where(rows.n_parts > 1, weight - weight / rows.n_parts, copies)
 
 
 def _storable(features: Features) -> NDArray[np.floating] | SparseRows:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._checks import Floats
 from .._encoding import Encoding, Features
+from .._encoding._targets import TargetEncoding
 from ..distributions._internal import Ints, chunk_rows
 
 
@@ -84,9 +85,34 @@ class Members:
         """Return the forecasts of some rows."""
         return self.map(lambda array: array[rows])
 
-    def output(self, j: int) -> Self:
-        """Return the draws of one output."""
-        return replace(self, values=self.values[..., [j]])
+    def on_scale_of_training(self, target: TargetEncoding) -> Self:
+        """Return the same forecasts with standardised values."""
+        if self.standardised:
+            return self
+        return replace(self, values=target.from_units(self.values), standardised=True)
+
+    def clipped(self, target: TargetEncoding) -> Self:
+        """Return standardised values that are moved into the target's bounds."""
+        members = self.on_scale_of_training(target)
+        if not target.support.bounded:
+            return members
+        return replace(members, values=members.values.clip(*target.standardised_bounds))
+
+    def deviation(self) -> Floats:
+        """Return about the mean absolute deviation, (n, k), of the pooled members."""
+        distances = np.abs(self.values - self.means().mean(1)[:, None, None])
+        if (scales := self.scales) is not None:
+            stds = scales if scales.ndim == 4 else np.linalg.norm(scales, axis=-1)
+            distances = np.hypot(distances, np.sqrt(2 / np.pi) * stds)
+        return replace(self, values=distances).means().mean(1)
+
+    def widened(self, factor: Floats) -> Self:
+        """Stretch each row's pooled members about their mean, by a factor (n, k)."""
+        mean, factor = self.means().mean(1)[:, None, None], factor[:, None, None]
+        if (scales := self.scales) is not None:
+            scales = scales * (factor if scales.ndim == 4 else factor[..., None])
+        values = self.values + (factor - 1) * (self.values - mean)
+        return replace(self, values=values, scales=scales)
 
     def regrouped(self, n_members: int) -> Self:
         """Deal the same draws, in their order, to another number of members."""

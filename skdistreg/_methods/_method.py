@@ -14,7 +14,6 @@ from torch.nn import functional
 from .._checks import Floats
 from .._encoding import Encoding, Features, Rows
 from .._training import Batch, Budget, MemberRandom, Objective
-from ..distributions._internal import Ints
 from ..nn import FeatureEmbedding, MemberMLP
 from ..nn._network import Network
 from ._backbone import member_backbone
@@ -141,28 +140,6 @@ class Method(ABC):
         ``streamed`` is the result for the chunks of a stream before these rows.
         """
         return self
-
-    def under_mask(self, outputs: Outputs) -> Self:
-        """Return the trained method for the network under one of its dropout masks."""
-        return self
-
-    def tuned(self, score: Callable[[Self], float]) -> Self:
-        """Return the variant of the trained method with the least held-out score."""
-        return self
-
-    def tuned_like(self, other: Self) -> Self:
-        """Return the trained method with the choices that `tuned` made for another."""
-        return self
-
-    def calibration_rows(self) -> int | None:
-        """Return the most rows to tune and calibrate on, if forecasts are costly."""
-        return None
-
-    def forecast_training_rows(
-        self, network: nn.Module, x: Tensor, places: Ints
-    ) -> Members:
-        """Forecast the training rows at these places, without their own targets."""
-        return self.forecast(network, x)
 
     @property
     def objective(self) -> Objective:

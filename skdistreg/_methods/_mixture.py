@@ -50,7 +50,7 @@ class Gaussians(Method):
         return self.n_components * self.n_outputs ** (1 + self.full_covariance)
 
     def needs(self, rows: Rows) -> dict[str, str]:
-        masses = self.encoding.integer or self.bounded or rows.ends is not None
+        masses = self.encoding.targets.integer or self.bounded or rows.ends is not None
         purpose = "the likelihood of bounds, whole numbers and censored targets"
         return {"log_ndtr": purpose} if masses and self.n_outputs == 1 else {}
 
@@ -84,8 +84,8 @@ class Gaussians(Method):
         self, mixture: Mixture, batch: Batch, random: MemberRandom
     ) -> Tensor:
         """Return the log mass of whole numbers, bounds and ranges, else the density."""
-        y, scale = batch.y, float(self.encoding.y_scale.min())
-        integer = self.encoding.integer and scale < _FINE_INTEGERS
+        y, scale = batch.y, float(self.encoding.targets.scale.min())
+        integer = self.encoding.targets.integer and scale < _FINE_INTEGERS
         if not (integer or self.bounded or batch.fields is not None):
             return MixtureHead.log_density(mixture, y)
         if self.n_outputs > 1:
@@ -112,8 +112,8 @@ class Gaussians(Method):
         """
         lower, upper = self.limits(y)
         side = (y >= upper).to(y.dtype) - (y <= lower).to(y.dtype)
-        if self.encoding.integer:
-            step = self.constant("step", 1 / self.encoding.y_scale, y)
+        if self.encoding.targets.integer:
+            step = self.constant("step", 1 / self.encoding.targets.scale, y)
             y = y + step * (random.uniform(*y.shape[1:]) - 0.5)
         return y + side * random.normal(*y.shape[1:]).abs()
 

@@ -21,6 +21,7 @@ from ._candidates import MAX_ATOMS, Candidates
 from ._members import Members
 from ._memory import FAINTEST_LOGIT, Memory
 from ._method import Method, Outputs
+from ._networks import Networks
 
 _QUERIES = 128  # rows of a batch that are forecast from all the others
 # The nearest candidates that make a forecast of several outputs. Stored forecasts
@@ -86,48 +87,16 @@ class Neighbors(Method):
             return replace(self, memory=Memory(candidates, codes, scans=True))
         return replace(self, memory=replace(before, candidates=candidates, codes=codes))
 
-    def under_mask(self, outputs: Outputs) -> Self:
-        """Give the candidates the queries' mask, so that equal rows get equal codes."""
-        codes = outputs(self.remembered.candidates.matrix()).numpy()
-        return replace(self, memory=replace(self.remembered, codes=codes))
-
-    def tuned(self, score: Callable[[Self], float]) -> Self:
-        """Tune the similarity for all candidates at once; training saw only batches."""
-        best, least = self, score(self)
-        for name, options in _SIMILARITY_OPTIONS.items():
-            if name == "blur" and self.n_outputs > 1:
-                continue
-            memories = [replace(best.remembered, **{name: o}) for o in options]  # type: ignore[arg-type]
-            known = getattr(best.remembered, name)
-            scores = np.array(
-                [
-                    least if option == known else score(replace(best, memory=memory))
-                    for option, memory in zip(options, memories, strict=True)
-                ]
-            )
-            first = np.argmax(scores <= scores.min() * (1 + 1e-4))
-            best, least = replace(best, memory=memories[first]), scores[first]
-        return best
-
-    def tuned_like(self, other: Self) -> Self:
-        chosen = {name: getattr(other.remembered, name) for name in _SIMILARITY_OPTIONS}
-        return replace(self, memory=replace(self.remembered, **chosen))
-
-    def calibration_rows(self) -> int | None:
-        return 1 + 2**24 // len(self.remembered.candidates.y)
-
     @property
     def remembered(self) -> Memory:
         """The memory of a method that has been trained."""
         assert self.memory is not None
         return self.memory
 
-    def forecast(self, network: nn.Module, x: Tensor) -> Members:
-        return self.forecast_training_rows(network, x, None)
-
-    def forecast_training_rows(
-        self, network: nn.Module, x: Tensor, places: Ints | None
+    def forecast(
+        self, network: nn.Module, x: Tensor, places: Ints | None = None
     ) -> Members:
+        """Forecast rows; training rows, at these ``places``, get nothing of their own."""
         memory = self.remembered
         candidates = memory.candidates
         # Round as the candidates' features were, so that identical rows get one code.
@@ -156,6 +125,52 @@ class Neighbors(Method):
     def budget(self) -> Budget:
         widths = vars(super().budget())
         return _NeighborsBudget(**widths, several_outputs=self.n_outputs > 1)
+
+
+class NeighborsPredictor(Networks):
+    """The trained networks of `Neighbors`, which remember their training rows."""
+
+    method: Neighbors
+
+    @property
+    def affordable_rows(self) -> int:
+        """The most rows to tune and calibrate on, since each meets every candidate."""
+        return 1 + 2**24 // len(self.method.remembered.candidates.y)
+
+    def tuned(self, score: Callable[[Self], float]) -> Self:
+        """Tune the similarity for all candidates at once; training saw only batches."""
+        best, least = self, score(self)
+        for name, options in _SIMILARITY_OPTIONS.items():
+            if name == "blur" and self.encoding.n_outputs > 1:
+                continue
+            known = getattr(best.method.remembered, name)
+            variants = [best._with(**{name: option}) for option in options]
+            pairs = zip(options, variants, strict=True)
+            scores = np.array([least if o == known else score(v) for o, v in pairs])
+            first = np.argmax(scores <= scores.min() * (1 + 1e-4))
+            best, least = variants[first], scores[first]
+        return best
+
+    def tuned_like(self, other: Self) -> Self:
+        """Return the predictor with the choices that `tuned` made for another."""
+        memory = other.method.remembered
+        return self._with(**{key: getattr(memory, key) for key in _SIMILARITY_OPTIONS})
+
+    def _with(self, **changes: float | Floats) -> Self:
+        memory = replace(self.method.remembered, **changes)  # type: ignore[arg-type]
+        return replace(self, method=replace(self.method, memory=memory))
+
+    def _forecast(self, x: Tensor, places: Ints | None, mask: int | None) -> Members:
+        if mask is not None and mask not in self._masked:
+            # The candidates get the queries' mask, so that equal rows get equal codes.
+            codes = self._outputs(self.method.remembered.candidates.matrix()).numpy()
+            self._masked[mask] = self._with(codes=codes).method
+        method = self.method if mask is None else self._masked[mask]
+        return method.forecast(self.network, x, places)
+
+    @cached_property
+    def _masked(self) -> dict[int, Neighbors]:
+        return {}
 
 
 def _scores(

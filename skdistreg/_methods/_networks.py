@@ -86,17 +86,16 @@ class Networks:
         with self._evaluating():
             x = self._inputs(features)
             if not self.method.dropout:
-                return self._forecast(self.method, x, places)
+                return self._forecast(x, places, None)
             variants = []
-            for mask, method in enumerate(self._methods_under_masks):
+            for mask in range(self.method.n_masks):
                 with masked(self.network, mask):
-                    variants.append(self._forecast(method, x, places))
+                    variants.append(self._forecast(x, places, mask))
             return Members.of_variants(variants)
 
-    def _forecast(self, method: Method, x: Tensor, places: Ints | None) -> Members:
-        if places is None:
-            return method.forecast(self.network, x)
-        return method.forecast_training_rows(self.network, x, places)
+    def _forecast(self, x: Tensor, places: Ints | None, mask: int | None) -> Members:
+        """Forecast rows while the network has this dropout mask on, if any."""
+        return self.method.forecast(self.network, x)
 
     def outputs(self, features: Features) -> Tensor:
         """Return the network's own output (M, n, ...) for rows, without dropout."""
@@ -107,14 +106,6 @@ class Networks:
         chunks = row_chunks(self, features.shape[0])
         parts = [self.network(self._inputs(features[chunk])).cpu() for chunk in chunks]
         return torch.cat(parts, dim=1)
-
-    @cached_property
-    def _methods_under_masks(self) -> list[Method]:
-        methods = []
-        for mask in range(self.method.n_masks):
-            with masked(self.network, mask):
-                methods.append(self.method.under_mask(self._outputs))
-        return methods
 
     @cached_property
     def network(self) -> nn.Module:

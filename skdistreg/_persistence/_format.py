@@ -4,19 +4,19 @@ import inspect
 import re
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 from sklearn import config_context
 from torch import nn
 
+from .._legacy._migrations import MIGRATIONS, State
 from .._records import from_plain, to_plain
-from ._migrations import MIGRATIONS, State
 from ._modules import pack_module, unpack_module
 
 Requests = dict[str, dict[str, object]]  # the arguments of each set_{method}_request
 
 # To change the meaning of what estimators store, raise this and add a migration.
-FORMAT = 2
+FORMAT = 3
 
 _REQUEST_SETTER = re.compile(r"set_(\w+)_request")
 
@@ -66,7 +66,7 @@ class PickleMixin:
     ``_stored_records`` gives the type of each attribute that holds dataclasses.
     """
 
-    _stored_records: ClassVar[dict[str, type]] = {}
+    _stored_records: ClassVar[dict[str, object]] = {}
 
     def _stored_attributes(self) -> State:
         """Return the attributes, with the fitted ones as plain values."""
@@ -80,7 +80,7 @@ class PickleMixin:
                 setattr(self, name, parameter.default)
         for name, value in state.items():
             kind = self._stored_records.get(name)
-            vars(self)[name] = from_plain(kind, value) if kind and value else value
+            vars(self)[name] = from_plain(cast(type, kind), value) if kind and value else value
 
     def __getstate__(self) -> State:
         state = stamped(self)

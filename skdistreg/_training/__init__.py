@@ -1,7 +1,7 @@
 """The one training loop. It knows networks and losses, but no estimator."""
 
 from ._budget import Budget
-from ._data import Batch, Data, Split, hold_out, hold_out_groups
+from ._data import Batch, Data, Split
 from ._devices import check_abilities, forecast_device, resolve_device
 from ._loop import History, OptimizerState, train
 from ._modes import borrowed_generators, plain_torch
@@ -26,8 +26,6 @@ __all__ = [
     "borrowed_generators",
     "check_abilities",
     "forecast_device",
-    "hold_out",
-    "hold_out_groups",
     "plain_torch",
     "resolve_device",
     "train",

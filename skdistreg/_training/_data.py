@@ -11,9 +11,6 @@ from torch import Tensor
 
 Index = NDArray[np.intp]
 
-_GROUPS_A_FOLD = 200  # that are enough, if the table has many
-_SCORED_ROWS = 600  # of a fold of groups, if it has that many
-
 
 class Batch(NamedTuple):
     """Each member's rows: x (M, B, d), y (M, B, k) and weight (M, B), of n_rows.
@@ -91,42 +88,3 @@ class Split:
     def members(self, members: Index) -> Self:
         """Return the split of some of the members."""
         return replace(self, train=self.train[members], held_out=self.held_out[members])
-
-
-def hold_out(data: Data, n_members: int, n_held_out: int, seed: int) -> Split:
-    """Give each member its own fold, so that together they train on every row.
-
-    Folds are consecutive stretches of one shuffled order. Splits with the same seed
-    therefore hold out the same first rows, whatever their sizes.
-    """
-    n = len(data.weight)
-    order = np.random.RandomState(seed).permutation(n)
-    turns = np.stack([np.roll(order, -j * n_held_out) for j in range(n_members)])
-    return Split(data, turns[:, n_held_out:], data, turns[:, :n_held_out])
-
-
-def hold_out_groups(
-    data: Data, group: Index, n_members: int, n_held_out: int, seed: int
-) -> Split:
-    """Give each member its own fold of whole groups, and some rows of it to score.
-
-    How wrong forecasts are for a new group shows only across many groups, so with few
-    of them each fold takes a fifth. Members need equally many rows, so those with fewer
-    repeat some. Splits with the same seed have the same first folds and first rows.
-    """
-    n, random = len(group), np.random.RandomState(seed)
-    order, group = random.permutation(n), np.unique(group, return_inverse=True)[1]
-    if (n_groups := group.max() + 1) < 2:
-        raise ValueError("groups needs at least 2 groups, so that one can be held out.")
-    n_folds = round(min(max(n_groups / _GROUPS_A_FOLD, 5), n / n_held_out))
-    n_folds = np.clip(n_folds, 2, n_groups)
-    fold = random.permutation(n_groups)[group[order]] % n_folds
-    held = [order[fold == j % n_folds] for j in range(n_members)]
-    train = [order[fold != j % n_folds] for j in range(n_members)]
-    n_scored = min(max(map(len, held)), max(n_held_out, _SCORED_ROWS))
-    return Split(
-        data,
-        np.stack([np.resize(rows, max(map(len, train))) for rows in train]),
-        data,
-        np.stack([np.resize(rows, n_scored) for rows in held]),
-    )

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from .._table._folds import FEWEST_ROWS_TO_SPLIT
 from ._budget import Budget
 from ._trainer import Settings
 
-_FEWEST_ROWS_TO_SPLIT = 10
 _LEAST_PATIENT_STEPS = 180  # a shorter lull is common while a network still learns
 _STREAMING_STEPS = 1600  # the budget on which partial_fit bases warm-up and averaging
 
@@ -35,7 +35,7 @@ class Options:
 
     def n_held_out(self, n_rows: int) -> int:
         """Return how many rows each member holds out."""
-        if not self.early_stopping or n_rows < _FEWEST_ROWS_TO_SPLIT:
+        if not self.early_stopping or n_rows < FEWEST_ROWS_TO_SPLIT:
             return 0
         # A fifth of a small table, 400 rows of a middling one, then a twentieth.
         size = min(max(min(0.2 * n_rows, 400), 0.05 * n_rows), 5000)

@@ -37,6 +37,18 @@ def sorted_crps(errors: Floats, weights: Floats, levels: Floats) -> Floats:
     return 2 * np.einsum("...m,...m->...", errors * ((errors > 0) - levels), weights)
 
 
+def marginal_crps(y: Floats, values: Floats, weight: Floats) -> Floats:
+    """Return the CRPS at each y of one weighted set of values, with no n x m array."""
+    order = values.argsort()
+    centre = values[order[len(order) // 2]]
+    y, values, weight = y - centre, values[order] - centre, weight[order] / weight.sum()
+    mass = np.concatenate([[0], weight.cumsum()])
+    moment = np.concatenate([[0], (weight * values).cumsum()])
+    below = values.searchsorted(y)
+    miss = y * (2 * mass[below] - 1) + moment[-1] - 2 * moment[below]
+    return miss - np.diff(values) @ (mass[1:-1] * (1 - mass[1:-1]))
+
+
 class Atoms:
     """m weighted points for each of n rows and k outputs.
 

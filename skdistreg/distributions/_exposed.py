@@ -3,14 +3,26 @@
 import numpy as np
 
 from .._checks import Floats
+from ._affine import Affine
 from ._arrays import TINY
 from ._block import Block
 from ._draws import Draws
+from ._recalibrated import typical_size
 from ._support import Support
+from ._warped import confine
 from .density import DEFAULT_SMOOTHING
 
 
-def with_mean(
+def with_mean(block: Block, mean: Floats) -> Block:
+    """Return a forecast of one output, changed to have the ``mean`` (n, 1)."""
+    if block.support.lower.item() < 0:
+        shift = mean - block.mean()
+        return confine(Affine(block, shift=shift[..., None]), block.support)
+    unit = typical_size(block.atoms())
+    return scale_events(block, np.ones_like(mean), mean, block.support, unit)
+
+
+def scale_events(
     block: Block, factor: Floats, mean: Floats, support: Support, unit: Floats
 ) -> Draws:
     """Return the forecast of ``factor`` times a target, changed to have ``mean``.
@@ -60,6 +72,6 @@ def with_mean(
         np.hstack([weights * new_chance, zeros + (1 - new_chance) / len(labels)]),
         members=np.r_[members, labels],
         support=support,
-        smoothing=block.smoothing if isinstance(block, Draws) else DEFAULT_SMOOTHING,
+        smoothing=getattr(block, "smoothing", DEFAULT_SMOOTHING),
         unit=unit,
     )

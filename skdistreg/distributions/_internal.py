@@ -17,7 +17,7 @@ from ._arrays import (
     pieces,
     root_sum_squares,
 )
-from ._atoms import NEGLIGIBLE, Atoms, sorted_crps
+from ._atoms import NEGLIGIBLE, Atoms, marginal_crps, sorted_crps
 from ._block import Block, log_probability
 from ._bound_masses import fit_bound_mass, mass_on
 from ._chunked import chunk_rows
@@ -36,16 +36,22 @@ from ._compose import (
 )
 from ._curve import Curve
 from ._draws import Draws
-from ._exposed import with_mean
+from ._exposed import scale_events, with_mean
 from ._gaussian import GaussianMixture
 from ._monotone import apply_map
 from ._parametric import Family, parametric_block
 from ._pool import Pool
-from ._sharpened import Sharpened, mean_slope, sharpen_levels
+from ._recalibrated import ProbitMap, Recalibrated, normal_scores, recalibrate_draws
 from ._support import REAL_LINE, Support, hull
 from ._transformed import Transformed
 from ._warped import Warped, confine
-from .density import DEFAULT_SMOOTHING, PAPER_SMOOTHING, Smoothing, fit_smoothing
+from .density import (
+    DEFAULT_SMOOTHING,
+    PAPER_SMOOTHING,
+    Smoothing,
+    component_likelihoods,
+    fit_smoothing,
+)
 
 __all__ = [
     "DEFAULT_SMOOTHING",
@@ -63,7 +69,8 @@ __all__ = [
     "GaussianMixture",
     "Ints",
     "Pool",
-    "Sharpened",
+    "ProbitMap",
+    "Recalibrated",
     "Smoothing",
     "Support",
     "Transformed",
@@ -74,6 +81,7 @@ __all__ = [
     "collect",
     "collect_at",
     "combine",
+    "component_likelihoods",
     "concatenate",
     "confine",
     "conformal",
@@ -86,14 +94,16 @@ __all__ = [
     "lazy",
     "log_probability",
     "map_blocks",
+    "marginal_crps",
     "mass_on",
-    "mean_slope",
+    "normal_scores",
     "on_threads",
     "output_shape",
     "parametric_block",
     "pieces",
+    "recalibrate_draws",
     "root_sum_squares",
-    "sharpen_levels",
+    "scale_events",
     "sorted_crps",
     "support_of",
     "with_mean",

@@ -7,9 +7,9 @@ First derivatives are computed in closed form. Asking for a second derivative ra
 ``RuntimeError``.
 """
 
-from skdistreg.losses._censored import censored_crps
-from skdistreg.losses._crps import crps, crps_sorted
-from skdistreg.losses._energy import energy_score
-from skdistreg.losses._lcd import lcd_distance
+from ._censored import censored_crps
+from ._crps import crps, crps_sorted
+from ._energy import energy_score
+from ._lcd import lcd_distance
 
 __all__ = ["censored_crps", "crps", "crps_sorted", "energy_score", "lcd_distance"]

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from skdistreg.losses._crps import crps
-from skdistreg.losses._rows import align
+from ._crps import crps
+from ._rows import align
 
 
 def censored_crps(

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skdistreg.losses._rows import Needs, Scored, align, pair_count, score_rows
+from ._rows import Needs, Scored, align, pair_count, score_rows
 
 _NUMPY_DEVICE = "cpu"  # the one whose memory NumPy can read
 

@@ -6,8 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from skdistreg.losses._pairs import pair_sums
-from skdistreg.losses._rows import Needs, Scored, align, pair_count, score_rows
+from ._pairs import pair_sums
+from ._rows import Needs, Scored, align, pair_count, score_rows
 
 
 def energy_score(

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skdistreg.losses._pairs import Profile, pair_sums
-from skdistreg.losses._rows import Needs, Scored, align, score_rows
+from ._pairs import Profile, pair_sums
+from ._rows import Needs, Scored, align, score_rows
 
 _SERIES_LIMIT = 3.0  # E₁ is a power series below this and a continued fraction above
 

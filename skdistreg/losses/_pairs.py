@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from skdistreg.losses._rows import chunk_size
+from ._rows import chunk_size
 
 # Maps squared distances z >= 0, which it may overwrite, to f(z) and f'(z), both finite.
 Profile = Callable[[Tensor], tuple[Tensor, Tensor]]

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from skdistreg.losses._crps import crps
-from skdistreg.losses._energy import energy_score
-from skdistreg.losses._rows import Needs, Scored, score_rows
+from ._crps import crps
+from ._energy import energy_score
+from ._rows import Needs, Scored, score_rows
 
 
 def proper_score(

@@ -8,20 +8,15 @@ scores average over them.
 The scorers, for ``scoring=``, take a fitted model instead and judge its distribution.
 """
 
-from skdistreg.metrics._calibration import calibration_error, pit_values
-from skdistreg.metrics._draws import (
+from ._calibration import calibration_error, pit_values
+from ._draws import (
     crps_score,
     crps_skill_score,
     energy_score,
     threshold_weighted_crps_score,
 )
-from skdistreg.metrics._quantiles import (
-    coverage_score,
-    interval_score,
-    interval_width,
-    pinball_score,
-)
-from skdistreg.metrics._scorers import (
+from ._quantiles import coverage_score, interval_score, interval_width, pinball_score
+from ._scorers import (
     Scorer,
     crps_scorer,
     crps_skill_scorer,

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdistreg._checks import Floats, Seed, check_generator, check_sample_weight
-from skdistreg.metrics._inputs import check_targets, map_rows
+from .._checks import Floats, Seed, check_generator, check_sample_weight
+from ._inputs import check_targets, map_rows
 
 
 def pit_values(

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from skdistreg import losses
-from skdistreg._checks import Floats, check_sample_weight
-from skdistreg.distributions._internal import binary_unit, sorted_crps
-from skdistreg.losses._rows import check_fair, pair_count
-from skdistreg.metrics._inputs import average, check_targets, map_rows
+from .. import losses
+from .._checks import Floats, check_sample_weight
+from ..distributions._internal import binary_unit, marginal_crps, sorted_crps
+from ..losses._rows import check_fair, pair_count
+from ._inputs import average, check_targets, map_rows
 
 _MIN_PAIR_MASS = 1e-9  # dividing by less would magnify rounding errors into the score
 
@@ -212,7 +212,7 @@ def skill(own: float, y: Floats, weight: Floats, pool: Floats | None = None) -> 
     """Compare a mean CRPS with that of forecasting ``pool``, or y itself, always."""
     y, weight = y[weight > 0], weight[weight > 0]
     pool, pool_weight = (y, weight) if pool is None else (pool, np.ones(len(pool)))
-    reference = average(_pool_crps(y, pool, pool_weight), weight)
+    reference = average(marginal_crps(y, pool, pool_weight), weight)
     return 1 - own / reference if reference > 0 else float(own == 0)
 
 
@@ -262,15 +262,3 @@ def _weighted_loss(
     scaled = probabilities * (probabilities.shape[-1] / pair_mass[..., None])
     tensors = (torch.from_numpy(array) for array in (draws, y, scaled))
     return loss(*tensors, fair=False).numpy() * pair_mass
-
-
-def _pool_crps(y: Floats, values: Floats, weight: Floats) -> Floats:
-    """Return the CRPS at each y of one weighted set of values, with no n x m array."""
-    order = values.argsort()
-    centre = values[order[len(order) // 2]]
-    y, values, weight = y - centre, values[order] - centre, weight[order] / weight.sum()
-    mass = np.concatenate([[0], weight.cumsum()])
-    moment = np.concatenate([[0], (weight * values).cumsum()])
-    below = values.searchsorted(y)
-    miss = y * (2 * mass[below] - 1) + moment[-1] - 2 * moment[below]
-    return miss - np.diff(values) @ (mass[1:-1] * (1 - mass[1:-1]))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skdistreg._checks import (
+from .._checks import (
     Floats,
     check_draw_weights,
     check_finite,
@@ -13,7 +13,7 @@ from skdistreg._checks import (
     read_array,
     read_target64,
 )
-from skdistreg.distributions import Distribution
+from ..distributions import Distribution
 
 # Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
 # array with one entry per row. It may overwrite the forecasts.

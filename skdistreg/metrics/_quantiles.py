@@ -3,14 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skdistreg._checks import Floats, check_finite, check_levels
-from skdistreg.metrics._inputs import (
-    as_array,
-    average,
-    check_forecasts,
-    check_targets,
-    map_rows,
-)
+from .._checks import Floats, check_finite, check_levels
+from ._inputs import as_array, average, check_forecasts, check_targets, map_rows
 
 
 def pinball_score(

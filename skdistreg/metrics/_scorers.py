@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skdistreg._checks import Floats, check_levels, check_sample_weight
-from skdistreg._estimators._forecaster import mean_score
-from skdistreg._meta._wrappers import predict_dist
-from skdistreg.distributions import Distribution
-from skdistreg.distributions._internal import (
+from .._checks import Floats, check_levels, check_sample_weight
+from .._estimators._forecaster import mean_score
+from .._meta._wrappers import predict_dist
+from ..distributions import Distribution
+from ..distributions._internal import (
     Block,
     Draws,
     count_outputs,
     map_blocks,
     output_shape,
 )
-from skdistreg.metrics._draws import skill, threshold_weighted_crps_score
-from skdistreg.metrics._inputs import check_targets
-from skdistreg.metrics._quantiles import interval_score, pinball_score
+from ._draws import skill, threshold_weighted_crps_score
+from ._inputs import check_targets
+from ._quantiles import interval_score, pinball_score
 
 Weight = ArrayLike | None
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import Floats, check_count, read_target
-from .._encoding.parsing import infer_kind, parse
-from .._encoding.reading import Table
+from .._table._parsing import infer_kind, parse
+from .._table._reading import Table
 from ..distributions import Distribution
 from ..distributions._internal import (
     Draws,

@@ -15,7 +15,8 @@ from skdistreg.distributions._internal import (
     Draws,
     GaussianMixture,
     Pool,
-    Sharpened,
+    ProbitMap,
+    Recalibrated,
     Support,
     Transformed,
     Warped,
@@ -70,8 +71,9 @@ def pool(*dists):
     return combine(dists, partial(Pool, weights=weights))
 
 
-def sharpened(*dists):
-    return map_blocks(pool(*dists), partial(Sharpened, strength=0.5))
+def recalibrated(*dists):
+    bent = Curve(np.array([-6.0, -1, 0, 2, 6]), np.array([-7.0, -1.2, 0.1, 1.8, 6.5]))
+    return map_blocks(pool(*dists), partial(Recalibrated, levels=ProbitMap(bent)))
 
 
 def transformed(dist, inverse, forward):
@@ -128,8 +130,8 @@ def _scalar_cases():
             "pooled-draws": pool(draws(support), draws(support, seed=2)),
             "pooled": pool(draws(support), mixture(support), mixture(support, seed=3)),
             "warped": warped(support),
-            "sharpened-draws": sharpened(draws(support), draws(support, seed=2)),
-            "sharpened": sharpened(mixture(support), mixture(support, seed=3)),
+            "recalibrated-draws": recalibrated(draws(support), draws(support, seed=2)),
+            "recalibrated": recalibrated(mixture(support), mixture(support, seed=3)),
             "negated-draws": transformed(draws(mirrored), np.negative, np.negative),
             "negated-mixture": transformed(mixture(mirrored), np.negative, np.negative),
         }

@@ -10,6 +10,7 @@ from skdistreg.distributions._internal import (
     PAPER_SMOOTHING,
     Draws,
     Support,
+    component_likelihoods,
     fit_smoothing,
 )
 from tests.distributions.cases import lazy
@@ -17,6 +18,11 @@ from tests.distributions.cases import lazy
 smoothings = pytest.mark.parametrize(
     "smoothing", [PAPER_SMOOTHING, DEFAULT_SMOOTHING], ids=["paper", "fit"]
 )
+
+
+def fitted_smoothing(draws, y, weight=None):
+    likelihoods = component_likelihoods(draws, y.reshape(draws.n_rows, -1))
+    return fit_smoothing(likelihoods, np.ones(len(y)) if weight is None else weight)
 
 
 def paper_logpdf(values, weights, y):
@@ -46,7 +52,7 @@ def test_fitted_density_is_close_to_the_truth(means, scales, allowed):
     part = rng.integers(len(means), size=(1500, 641))
     values = rng.normal(np.take(means, part), np.take(scales, part))
     y, values = values[:, 0], values[:, 1:]
-    smoothing = fit_smoothing(Draws(values[:500]), y[:500])
+    smoothing = fitted_smoothing(Draws(values[:500]), y[:500])
     truth = np.log(stats.norm.pdf(y[500:, None], means, scales).mean(axis=1))
     fitted = lazy(Draws, values[500:], smoothing=smoothing).logpdf(y[500:])
     assert np.mean(truth - fitted) < allowed
@@ -55,7 +61,7 @@ def test_fitted_density_is_close_to_the_truth(means, scales, allowed):
 def test_twenty_rows_widen_an_overconfident_forecast():
     rng = np.random.default_rng(0)
     values, y = rng.normal(0, 0.3, (220, 200)), rng.normal(size=220)
-    smoothing = fit_smoothing(Draws(values[:20]), y[:20])
+    smoothing = fitted_smoothing(Draws(values[:20]), y[:20])
     assert smoothing.min() > 0
     assert smoothing.sum() == pytest.approx(1)
     before, after = (
@@ -68,8 +74,8 @@ def test_twenty_rows_widen_an_overconfident_forecast():
 def test_rows_of_weight_zero_do_not_affect_the_fit():
     rng = np.random.default_rng(0)
     values, y = rng.normal(size=(30, 50)), np.r_[1e9, rng.normal(size=29)]
-    weighted = fit_smoothing(Draws(values), y, np.arange(30) > 0)
-    assert_allclose(weighted, fit_smoothing(Draws(values[1:]), y[1:]))
+    weighted = fitted_smoothing(Draws(values), y, np.arange(30) > 0)
+    assert_allclose(weighted, fitted_smoothing(Draws(values[1:]), y[1:]))
 
 
 @pytest.mark.parametrize("outputs", [(), (2,)])
@@ -133,4 +139,4 @@ def test_many_outputs_have_no_kernel_density():
     values = np.random.default_rng(0).normal(size=(3, 20, 6))
     with pytest.raises(ValueError, match="above 5 outputs"):
         Distribution.from_draws(values).logpdf(0)
-    assert_allclose(fit_smoothing(Draws(values), values[:, 0]), DEFAULT_SMOOTHING)
+    assert_allclose(fitted_smoothing(Draws(values), values[:, 0]), DEFAULT_SMOOTHING)

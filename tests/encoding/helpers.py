@@ -4,16 +4,21 @@ import numpy as np
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from skdistreg._encoding import VALIDATION_NAMES, Declared, Given, fit_encoding
+from skdistreg._encoding import encode_dataset
+from skdistreg._table import VALIDATION_NAMES, Declared, Given, read_dataset
 
 
 def fit(X, y=None, weight=None, **options):
     """Fit an encoding; by default every row has a target of its own."""
     if y is None:
         y = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
-    condition = options.pop("condition", True)
-    given, declared = Given(X, y, weight), Declared(**options)
-    return fit_encoding(given, declared, condition=condition, owner="Model")
+    return encode(X, y, weight, **options)
+
+
+def encode(X, y, weight, condition=True, **options):
+    dataset = read_dataset(Given(X, y, weight), Declared(**options), "Model")
+    encoded = encode_dataset(dataset, condition=condition, adapts=False)
+    return encoded.encoding, encoded.rows
 
 
 def validation_rows(encoding, X, y):
@@ -26,7 +31,9 @@ def dense(features):
 
 def encoded(X, new=None, **options):
     """Fit on X, and encode ``new`` or X itself."""
-    return dense(fit(X, **options)[0].features(X if new is None else new, "Model"))
+    return dense(
+        fit(X, **options)[0].queries(X if new is None else new, "Model").features
+    )
 
 
 def assert_identical(a, b):

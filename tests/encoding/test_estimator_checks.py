@@ -8,9 +8,9 @@ from sklearn.utils.estimator_checks import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from skdistreg._encoding import Declared, Encoding, Given, fit_encoding
+from skdistreg._encoding import Encoding
 from skdistreg._records import from_plain, to_plain
-from tests.encoding.helpers import dense
+from tests.encoding.helpers import dense, encode
 
 
 class EncodedRidge(RegressorMixin, BaseEstimator):
@@ -18,14 +18,13 @@ class EncodedRidge(RegressorMixin, BaseEstimator):
         self.condition = condition
 
     def fit(self, X, y, sample_weight=None):
-        options = {"condition": self.condition, "owner": "EncodedRidge"}
-        encoding, rows = fit_encoding(Given(X, y, sample_weight), Declared(), **options)
+        encoding, rows = encode(X, y, sample_weight, condition=self.condition)
         A = np.c_[dense(rows.features), np.ones(len(rows.y))]
         weighted = A.T * rows.weight
         gram = weighted @ A + 1e-2 * np.eye(A.shape[1])
         self.coef_ = np.linalg.solve(gram, weighted @ rows.targets)
         self.state_ = to_plain(encoding)
-        self.n_features_in_ = encoding.n_features_in
+        self.n_features_in_ = encoding.n_features
         if encoding.feature_names_in is not None:
             self.feature_names_in_ = encoding.feature_names_in
         return self
@@ -33,9 +32,12 @@ class EncodedRidge(RegressorMixin, BaseEstimator):
     def predict(self, X):
         check_is_fitted(self)
         encoding = from_plain(Encoding, self.state_)
-        z = encoding.features(X, "EncodedRidge") @ self.coef_[:-1] + self.coef_[-1]
-        y = encoding.y_center + encoding.y_scale * z
-        return y[:, 0] if encoding.flat_target else y
+        z = (
+            encoding.queries(X, "EncodedRidge").features @ self.coef_[:-1]
+            + self.coef_[-1]
+        )
+        y = encoding.targets.center + encoding.targets.scale * z
+        return y[:, 0] if encoding.targets.flat else y
 
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()

@@ -59,7 +59,9 @@ def test_layout_and_missingness():
     X = np.array([[0, 1, 7, nan, 5], [1, 2, 7, nan, nan], [0, 3, 7, nan, 5]] * 2)
     encoding, _ = fit(X)
     assert encoding.layout == Layout(1, 2, [])
-    z = encoding.features([[1, 3, 99, 99, nan], [nan, nan, nan, nan, 5]], "Model")
+    z = encoding.queries(
+        [[1, 3, 99, 99, nan], [nan, nan, nan, nan, 5]], "Model"
+    ).features
     assert_allclose(z, [[1, 4 / 3, 1], [0, 0, 0]])
 
 
@@ -67,7 +69,7 @@ def test_rows_that_merge_into_one():
     encoding, rows = fit([[0.0, np.nan], [-0.0, -np.nan]], [3, 3])
     assert rows.weight.tolist() == [2]
     assert rows.features.tolist() == [[0]]
-    assert encoding.y_constant.all()
+    assert encoding.targets.constant.all()
     with pytest.raises(ValueError, match="1 sample"):
         fit([[1.0]])
 
@@ -78,7 +80,7 @@ def test_unconditioned_columns_equal_the_standard_scaler(rng):
     encoding, _ = fit(X, weight=weight, condition=False)
     assert encoding.layout == Layout(4, 0, [])
     expected = StandardScaler().fit(X, sample_weight=weight).transform(X)
-    assert_allclose(encoding.features(X, "Model"), expected, atol=1e-10)
+    assert_allclose(encoding.queries(X, "Model").features, expected, atol=1e-10)
 
 
 def test_whitened_copy_recovers_a_small_difference(rng):
@@ -107,7 +109,7 @@ def test_sparse_columns_are_scaled_and_stay_sparse():
     expected[:, [0, 1, 4]] = [[0, 1, 0], [1, 0, 0], [0, 0, 1], [1, -1, 0]]
     assert (rows.features.format, rows.features.dtype) == ("csr", np.float32)
     assert_array_equal(dense(rows.features), expected[rows.index])
-    assert_array_equal(dense(encoding.features(X, "Model")), expected)
+    assert_array_equal(dense(encoding.queries(X, "Model").features), expected)
     assert_array_equal(encoded(X, sparse.csc_array(X)), encoded(X))
     with pytest.raises(ValueError, match="Column 1 of X contains infinity"):
         fit(sparse.csr_array([[0, np.inf], [1, 0]]))
@@ -137,4 +139,4 @@ def test_sparse_weights_equal_repeats_however_stored(rng):
 def test_any_floats_give_finite_features(form, condition, X):
     encoding, rows = fit(form(X[:60]), condition=condition)
     assert np.isfinite(dense(rows.features)).all()
-    assert np.isfinite(dense(encoding.features(X, "Model"))).all()
+    assert np.isfinite(dense(encoding.queries(X, "Model").features)).all()

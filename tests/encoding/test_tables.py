@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdistreg._encoding import Encoding, Layout
-from skdistreg._encoding.categories import MAX_LEVELS
+from skdistreg._encoding._categories import MAX_LEVELS
 from skdistreg._records import from_plain, to_plain
 from tests.encoding.helpers import assert_identical, encoded, fit, validation_rows
 
@@ -114,12 +114,12 @@ def test_weights_equal_shuffled_repeats():
 def test_training_rows_are_encoded_as_at_prediction():
     X, y = pd.DataFrame(records()), np.sqrt(np.arange(N))
     encoding, rows = fit(X, y)
-    features = encoding.features(X, "Model")
+    features = encoding.queries(X, "Model").features
     assert rows.features.flags.c_contiguous
     assert_identical(rows.features, features[rows.index].astype(np.float32))
     assert_identical(vars(validation_rows(encoding, X, y)), vars(rows))
     for i in range(8):
-        assert_allclose(encoding.features(X.iloc[[i]], "Model")[0], features[i])
+        assert_allclose(encoding.queries(X.iloc[[i]], "Model").features[0], features[i])
     assert validation_rows(encoding, X[:1], y[:1]).targets.shape == (1, 1)
 
 
@@ -137,7 +137,9 @@ def test_state_survives_json_and_arrays():
         object_hook=lambda d: arrays[d["array"]] if "array" in d else d,
     )
     assert_identical(state, to_plain(encoding))
-    assert_array_equal(from_plain(Encoding, state).features(X, "Model"), encoded(X))
+    assert_array_equal(
+        from_plain(Encoding, state).queries(X, "Model").features, encoded(X)
+    )
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT])
@@ -183,7 +185,7 @@ def test_the_commonest_levels_are_kept():
     X = np.r_[np.arange(MAX_LEVELS + 50).repeat(2), 9999][:, None]
     encoding, _ = fit(X, categorical_features=[0])
     assert encoding.layout.cardinalities == [MAX_LEVELS + 1]
-    assert encoding.features([[9999]], "Model")[0, 0] > 0
+    assert encoding.queries([[9999]], "Model").features[0, 0] > 0
 
 
 @pytest.mark.parametrize("dtype", [float, "Int64", "category", object, str])
@@ -286,7 +288,7 @@ def test_errors_name_the_column(name, value):
     X = pd.DataFrame(records())
     encoding, bad = fit(X)[0], X.assign(**{name: value})
     with pytest.raises(ValueError, match=f"Column '{name}' of X "):
-        encoding.features(bad, "Model")
+        encoding.queries(bad, "Model").features
     with pytest.raises(ValueError, match=f"Column '{name}' of X_val "):
         validation_rows(encoding, bad, np.zeros(N))
 

@@ -28,17 +28,19 @@ def fit_y(y, **options):
 )
 def test_containers(y, flat):
     encoding, rows = fit(X, y)
-    assert encoding.flat_target == flat
-    assert encoding.y_center.tolist() == [2]
+    assert encoding.targets.flat == flat
+    assert encoding.targets.center.tolist() == [2]
     assert_array_equal(rows.y, np.array([[1.0], [2], [6]])[rows.index], strict=True)
 
 
 def test_gaussian_targets_are_scaled_by_about_their_sd():
     y = np.random.default_rng(0).normal([5, -1e4], [2, 300], size=(5000, 2))
     encoding, rows = fit_y(y)
-    assert_allclose(encoding.y_scale, [2, 300], rtol=0.04)
+    assert_allclose(encoding.targets.scale, [2, 300], rtol=0.04)
     assert_allclose(
-        rows.targets * encoding.y_scale + encoding.y_center, rows.y, atol=1e-3
+        rows.targets * encoding.targets.scale + encoding.targets.center,
+        rows.y,
+        atol=1e-3,
     )
 
 
@@ -54,35 +56,39 @@ def test_units_change_neither_order_nor_standardised_values(factor, shift):
 def test_zeros_do_not_collapse_the_scale(zeros):
     rng = np.random.default_rng(0)
     y = rng.exponential(size=5000) * (rng.random(5000) > zeros)
-    assert 0.7 < fit(rng.random((5000, 1)), y)[0].y_scale[0] / y.std() < 1.3
+    assert 0.7 < fit(rng.random((5000, 1)), y)[0].targets.scale[0] / y.std() < 1.3
 
 
 @pytest.mark.parametrize("n", [20, 2000])
 def test_a_wild_target_does_not_decide_the_scale(n):
     y = np.r_[np.random.default_rng(0).normal(size=n), 1e12]
-    assert 0.5 < fit_y(y)[0].y_scale[0] < 3
+    assert 0.5 < fit_y(y)[0].targets.scale[0] < 3
 
 
 def test_constant_output():
     encoding, rows = fit(X, np.array([[0.1, 1], [0.1, 2], [0.1, 3]], dtype=np.float32))
-    assert encoding.y_constant.tolist() == [True, False]
-    assert encoding.y_center[0] == np.float32(0.1)
-    assert encoding.y_scale[0] > 0
+    assert encoding.targets.constant.tolist() == [True, False]
+    assert encoding.targets.center[0] == np.float32(0.1)
+    assert encoding.targets.scale[0] > 0
     assert_array_equal(rows.targets[:, 0], 0)
 
 
 def test_bounds_per_output():
     y = np.array([[0, 0.1], [1, -5], [2, 0]], dtype=np.float32)
     encoding, rows = fit(X, y, target_bounds=([0, None], [np.inf, 0.1]))
-    assert encoding.lower.tolist() == [0, -np.inf]
-    assert encoding.upper.tolist() == [np.inf, 0.1]
+    assert encoding.targets.lower.tolist() == [0, -np.inf]
+    assert encoding.targets.upper.tolist() == [np.inf, 0.1]
     assert rows.y[:, 1].max() == 0.1
 
 
 def test_integer_bounds_are_whole_and_unweighted_rows_exempt():
     options = {"target_bounds": (-0.5, 3.5), "integer_target": True}
     encoding, _ = fit(X, [0, 3, 9.5], [1, 1, 0], **options)
-    assert (encoding.lower[0], encoding.upper[0], encoding.integer) == (0, 3, True)
+    assert (
+        encoding.targets.lower[0],
+        encoding.targets.upper[0],
+        encoding.targets.integer,
+    ) == (0, 3, True)
     for y, message in [([9], "target_bounds"), ([0.5], "whole"), ([[1, 1]], "output")]:
         with pytest.raises(ValueError, match=f"y_val .*{message}"):
             validation_rows(encoding, [[0]], y)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
-from skdistreg._encoding.text import MAX_LANDMARKS, MAX_WORDS
+from skdistreg._encoding._text import MAX_LANDMARKS, MAX_WORDS
 from skdistreg._records import to_plain
 from tests.encoding.helpers import assert_identical, encoded, fit
 
@@ -73,10 +73,10 @@ def test_random_identifiers_get_no_features(n):
 def test_a_row_depends_on_neither_the_other_rows_nor_the_spelling():
     X = products()[0]
     encoding = fit(X[:200])[0]
-    together = encoding.features(X, "Model")
+    together = encoding.queries(X, "Model").features
     for i in (0, 250, 299):
         row = X[i : i + 1].assign(name=f" {X['name'][i].upper()}")
-        assert_array_equal(encoding.features(row, "Model")[0], together[i])
+        assert_array_equal(encoding.queries(row, "Model").features[0], together[i])
 
 
 def test_neither_the_target_nor_the_order_nor_copies_matter():

@@ -9,9 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 
 from skdistreg import ForecasterMixin, PooledRegressor, predict_dist
-from skdistreg._calibration._margin import Margin
-from skdistreg._encoding import Given
-from skdistreg._estimators._request import FitRequest
+from skdistreg._estimators._source import Source
+from skdistreg._table import Given
 from skdistreg.distributions import Distribution
 from skdistreg.metrics import crps_skill_scorer
 from tests.estimators.cases import KERNEL, linear
@@ -88,16 +87,6 @@ def test_each_of_several_outputs_gets_its_total_and_its_mass(make):
     dist = make("WeightedCRPS", max_iter=5, **POSITIVE).fit(X, y).predict_dist(X)
     assert_allclose(dist.mean().sum(0), y.sum(0), rtol=0.05)
     assert_allclose(dist.cdf(0).mean(0), np.mean(y == 0, axis=0), atol=0.02)
-
-
-def test_a_total_that_cannot_be_mended_is_warned_of(make, monkeypatch):
-    for name in ("matching_curve", "balancing_curve"):
-        monkeypatch.setattr(Margin, name, lambda *args, **params: None)
-    X, y = simulate(claims, 1500)
-    with pytest.warns(
-        UserWarning, match=r"means of the training rows add up to [\d.]+ times"
-    ):
-        make("CRPS", max_iter=1, **POSITIVE).fit(X, np.c_[y, y])
 
 
 def test_a_yes_or_no_needs_no_declaration(make):
@@ -310,6 +299,6 @@ def test_a_pool_does_not_overrate_frequent_rows(make):
     X[:20] = 0.0  # with other outcomes, so that the row recurs by nature
     parts = [(f"p{n}", make("MDN", n_members=n, max_iter=1)) for n in (5, 1)]
     pool = PooledRegressor(parts, random_state=0)
-    held = pool.__skdistreg_fit__(FitRequest(Given(X, y)))
-    share = np.average(held.y[:, 0] == 0, weights=held.weight)
+    held = pool.__skdistreg_fit__(Source(Given(X, y), None, "Pool", 0))
+    share = np.average(held.rows.y[:, 0] == 0, weights=held.shares)
     assert share == pytest.approx(0.5, abs=0.15)

@@ -105,7 +105,7 @@ def test_what_a_device_lacks_is_refused_before_training(
 def test_a_large_forecast_runs_its_network_on_the_named_device(make, monkeypatch):
     model = make("MDN", max_iter=1).fit(X, y).set_params(device="meta")
     expected = model.predict(X)
-    monkeypatch.setattr("skdistreg._model._DEVICE_ROWS", len(X))
+    monkeypatch.setattr("skdistreg._model._members._DEVICE_ROWS", len(X))
     assert np.array_equal(model.predict(X), expected)  # it cannot hold a result
     monkeypatch.setitem(_devices.ABILITIES, "float64", lambda device: torch.ones(1))
     with pytest.raises(NotImplementedError, match="copy out of meta tensor"):

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdistreg import DistributionalRegressor, censored_target
 from skdistreg._meta import _distributional
-from skdistreg._meta._pooling import Part
+from skdistreg._meta._pool_fitting import Part
 from tests.estimators.cases import linear, small
 
 X, y = linear()
@@ -20,12 +20,12 @@ X, y = linear()
 def quick(monkeypatch, device):
     """Shrink every part before it is fitted."""
 
-    def shrunk(part, params, max_iter):
+    def shrunk(part, *args, max_iter):
         name = type(part).__name__.removesuffix("Regressor")
         changed = small(name, max_iter=max_iter).get_params().items()
         default = type(part)().get_params()
         own = {k: v for k, v in changed if v != default[k] and k != "random_state"}
-        return Part(part.set_params(**own), params)
+        return Part(part.set_params(**own), *args)
 
     def make(max_iter=10, **params):
         monkeypatch.setattr(_distributional, "Part", partial(shrunk, max_iter=max_iter))

@@ -29,7 +29,7 @@ X, y = linear(60)
 @pytest.mark.parametrize(
     ("method", "place", "error"),
     [
-        ("fit", "_estimators._fitting.hold_out", KeyboardInterrupt),
+        ("fit", "_table.Folds.of_members", KeyboardInterrupt),
         ("fit", "_training._loop.Trainer.validate", KeyboardInterrupt),
         ("fit", "_calibration._calibration.fit_smoothing", MemoryError),
         ("partial_fit", "_training._optimizers.Adam.step", KeyboardInterrupt),

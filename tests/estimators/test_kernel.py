@@ -13,10 +13,10 @@ from scipy import sparse, stats
 from sklearn.exceptions import DataConversionWarning
 
 from skdistreg import KernelCRPSRegressor, PooledRegressor
-from skdistreg._encoding import Given
-from skdistreg._estimators._request import FitRequest
-from skdistreg._methods.kernel import cells
-from skdistreg._methods.kernel.ensemble import Cell, Solution
+from skdistreg._estimators._source import Source
+from skdistreg._methods._kernel import _cells as cells
+from skdistreg._methods._kernel._ensemble import Cell, Solution
+from skdistreg._table import Given
 from tests.estimators.cases import assert_valid, forecast, linear, small
 from tests.estimators.test_fitting import float64_by_default
 from tests.estimators.test_time_and_groups import coverage, daily
@@ -65,14 +65,14 @@ def test_small_tables_are_not_forecast_overconfidently():
 
 
 def test_held_out_forecasts_are_about_as_good_as_those_of_new_rows():
-    model, request = kernel(), FitRequest(Given(X, y), fold_seed=3)
+    model, request = kernel(), Source(Given(X, y), None, "Model", 3)
     held = model.__skdistreg_fit__(request)
-    assert_array_equal(np.sort(held.index), np.arange(len(y)))
-    assert_array_equal(held.y[:, 0], y[held.index])
-    score = held.dist.crps(held.y[:, 0]).mean()
+    assert_array_equal(np.sort(held.rows.index), np.arange(len(y)))
+    assert_array_equal(held.rows.y[:, 0], y[held.rows.index])
+    score = held.dist.crps(held.rows.y[:, 0]).mean()
     assert score == pytest.approx(model.score_crps(*linear(1000, seed=1)), rel=0.15)
     network = small("WeightedCRPS", max_iter=1).__skdistreg_fit__(request)
-    assert_array_equal(held.index[: len(network.index)], network.index)
+    assert_array_equal(held.rows.index[: len(network.rows.index)], network.rows.index)
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(60) // 5])

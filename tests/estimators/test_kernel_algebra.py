@@ -6,14 +6,14 @@ import torch
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process.kernels import RBF, Matern
 
-from skdistreg._methods.kernel.covariance import (
+from skdistreg._methods._kernel._covariance import (
     Embedded,
     covariance,
     factorise,
     solve,
     solve_exactly,
 )
-from skdistreg._methods.kernel.weighing import estimate_optimism, fit_shares
+from skdistreg._methods._kernel._weighing import estimate_optimism, fit_shares
 
 SHAPES = "matern", "exponential", "gaussian"
 

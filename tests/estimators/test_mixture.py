@@ -77,7 +77,7 @@ def test_the_likelihood_of_rounded_and_censored_targets(make, integer, bounds):
     options = {"integer_target": integer, "target_bounds": bounds, "calibrate": False}
     estimator = make("MDN", n_members=1, max_iter=2, **options).fit(X, target[:, 0])
     model = estimator._model.predictor
-    x = torch.tensor(model.encoding.features(X, ""))[None].float()
+    x = torch.tensor(model.encoding.queries(X, "").features)[None].float()
     network = deepcopy(model.network).float()
     center, scale = model.encoding.y_center, model.encoding.y_scale
 

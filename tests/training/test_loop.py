@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from torch.testing import assert_close
 
-from skdistreg._training import Data, MemberRandom, Settings, Split, hold_out, train
+from skdistreg._table import Folds
+from skdistreg._training import Data, MemberRandom, Settings, Split, train
 from skdistreg.nn import MemberLinear
 from tests.nn.test_layers import seeded
 
@@ -38,6 +39,11 @@ class Squares:
 
     def validation_loss(self, network, batch, seen, random):
         return self.loss(network, batch, random)
+
+
+def hold_out(data, n_members, n_held_out, seed):
+    rows = Folds.draw(len(data.weight), None, seed).of_members(n_members, n_held_out)
+    return Split(data, rows[0], data, rows[1])
 
 
 def table(n=60, d=3, seed=0):

@@ -4,6 +4,7 @@ from ._smoothing import (
     DEFAULT_SMOOTHING,
     PAPER_SMOOTHING,
     Smoothing,
+    component_likelihoods,
     fit_smoothing,
     log_density,
 )
@@ -12,6 +13,7 @@ __all__ = [
     "DEFAULT_SMOOTHING",
     "PAPER_SMOOTHING",
     "Smoothing",
+    "component_likelihoods",
     "fit_smoothing",
     "log_density",
 ]

@@ -8,10 +8,9 @@ widths, and the last for a Cauchy distribution as wide as the forecast.
 from typing import Final, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..._checks import Floats, check_sample_weight
-from .._arrays import by_points, log_sum_exp, pieces, safe_log
+from ..._checks import Floats
+from .._arrays import by_points, log_sum_exp, safe_log
 from ._kernels import MAX_JOINT_OUTPUTS, JointKernels, Kernels
 from ._sample import Sample
 
@@ -46,32 +45,23 @@ def _components(draws: Sample, smoothing: Smoothing) -> Kernels | JointKernels:
     return kind(draws, np.ones(1) if paper else LADDER, paper)
 
 
-def fit_smoothing(
-    draws: Sample, y: ArrayLike, sample_weight: ArrayLike | None = None
-) -> Floats:
-    """Return the smoothing that best explains held-out targets, (n,) or (n, k).
+def component_likelihoods(draws: Sample, y: Floats) -> Floats:
+    """Return the relative likelihoods (n, components) of targets (n, k).
 
-    The result is ``DEFAULT_SMOOTHING`` where the draws have no joint density.
+    They are all equal for a target that the draws' density says nothing about.
     """
-    k = draws.n_outputs
+    k, targets = draws.n_outputs, y[..., None]
     if k > MAX_JOINT_OUTPUTS or (k > 1 and draws.support.has_masses):
-        return DEFAULT_SMOOTHING.copy()
-    targets = np.asarray(y, dtype=np.float64).reshape(draws.n_rows, k, 1)
-    weight = check_sample_weight(sample_weight, draws.n_rows)
-    rows = np.flatnonzero((weight > 0) & draws.support.contains(targets).all((1, 2)))
-    if not len(rows):
-        return DEFAULT_SMOOTHING.copy()
-    chunks = [rows[piece] for piece in pieces(len(rows), draws.values[0].size)]
-    parts = [
-        _components(draws.select(c), DEFAULT_SMOOTHING)(targets[c]) for c in chunks
-    ]
-    logs = np.hstack(parts)[..., 0]
-    return _fit_mixture(np.exp(logs - logs.max(axis=0)), weight[rows])
+        return np.ones((draws.n_rows, len(DEFAULT_SMOOTHING)))
+    logs = _components(draws, DEFAULT_SMOOTHING)(targets)[..., 0].T
+    logs = np.where(draws.support.contains(targets).all(1), logs, 0.0)
+    return np.exp(logs - logs.max(axis=1, keepdims=True))
 
 
-def _fit_mixture(likelihoods: Floats, weight: Floats) -> Floats:
-    """Maximise the posterior of mixture weights, given (components, rows), by EM."""
-    weight = weight / weight.mean()
+def fit_smoothing(likelihoods: Floats, weight: Floats) -> Floats:
+    """Return the most probable smoothing, by EM, given `component_likelihoods`."""
+    likelihoods = likelihoods.T
+    weight = weight / weight[weight > 0].mean()
     shares = DEFAULT_SMOOTHING
     for _ in range(500):
         counts = shares * (likelihoods @ (weight / (shares @ likelihoods)))

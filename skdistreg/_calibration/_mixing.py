@@ -1,0 +1,154 @@
+"""The weights with which a pool mixes its parts' forecasts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self, cast
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, ndtr, softmax
+
+from .._checks import Floats
+from .._table._limits import censoring_limits
+from ..distributions._internal import Block, Bools, Pool, collect_at, combine
+from ._held_out import HeldOutForecast
+
+_LEVELS = ndtr(np.linspace(-3.5, 3.5, 25))  # at which each part adds a point to a grid
+_PRIOR_ROWS = 0.1  # the pull of a weight away from 0, and of the exponent towards 0
+_MOST_EXPONENT = 4.0
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Give forecast j a weight in proportion to ``base[j] * spread[j] ** -exponent``.
+
+    The spread is that of its forecast of the row. Neighbours, say, are sharp and right
+    on a row that has a duplicate, and should not be diluted there. ``mean`` holds the
+    weights, averaged over the rows that they were fitted on.
+    """
+
+    base: Floats
+    sharpness_exponent: float = field(metadata={"stored_as": "lean"})
+    mean: Floats
+
+    @classmethod
+    def fixed(cls, weights: Floats) -> Self:
+        """Return the mixture that gives every row these weights."""
+        return cls(weights, 0.0, weights)
+
+    @classmethod
+    def equal(cls, n_parts: int) -> Self:
+        """Return the mixture that gives every forecast the same weight."""
+        return cls.fixed(np.full(n_parts, 1 / n_parts))
+
+    def of_parts(self, kept: list[int]) -> Self:
+        """Return the mixture of some of the forecasts."""
+        base, mean = (w[kept] / w[kept].sum() for w in (self.base, self.mean))
+        return replace(self, base=base, mean=mean)
+
+    def row_weights(self, variances: Floats) -> Floats:
+        """Return weights (n, p) for forecasts with these variances, (n, p, k)."""
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.base) - self.sharpness_exponent * _log_spread(variances)
+        return softmax(logs, axis=1)
+
+    def mix(self, blocks: list[Block]) -> Block:
+        """Return the mixture of the forecasts of the same rows."""
+        if len(blocks) == 1:
+            return blocks[0]
+        if not self.sharpness_exponent:
+            return Pool(blocks, self.base)
+        return Pool(blocks, self.row_weights(relative_variances(blocks)))
+
+
+def _log_spread(variances: Floats) -> Floats:
+    floor = 1e-4 * variances.max(1, keepdims=True) + 1e-300
+    return 0.5 * np.log(variances + floor).mean(2)
+
+
+def relative_variances(blocks: Sequence[Block]) -> Floats:
+    """Return the variances (n, p, k), over a row's largest if they would overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        variances = np.stack([block.variance() for block in blocks], axis=1)
+    largest = variances.max(1, keepdims=True)
+    if (ordinary := (largest > 1e-280) & (largest < 1e280)).all():
+        return variances
+    spreads = np.stack([block.std() for block in blocks], axis=1)
+    spreads /= spreads.max(1, keepdims=True) + 1e-320
+    return np.where(ordinary, variances, spreads**2)
+
+
+def fit_mixture(
+    held: Sequence[HeldOutForecast], known: Bools, preference: Floats, varies: bool
+) -> Mixture:
+    """Return the mixture with the least CRPS on the same n held-out rows.
+
+    A mixture's CRPS is a quadratic form of its weights, which one pass measures.
+
+    Parameters
+    ----------
+    held : sequence of p HeldOutForecast
+    known : ndarray of shape (n, p)
+        Which forecasts count. On each row, the others' weights are shared among those.
+    preference : ndarray of shape (p,)
+        A further pull towards each part, in rows.
+    varies : bool
+        Whether the weights may depend on the row.
+    """
+    first, p = held[0], len(held)
+    if p == 1:
+        return Mixture.equal(1)
+    k, shares, rows = first.rows.y.shape[1], first.shares, first.rows
+    limits = np.broadcast_to([-np.inf, np.inf], (len(shares), k, 2))
+    if rows.ends is not None:
+        limits = censoring_limits(rows.ends, shares)[:, None]
+    even = combine([part.dist for part in held], Mixture.equal(p).mix)
+    unit = shares @ np.abs(rows.y - shares @ rows.y) + 1e-300
+    observable = np.concatenate([first.ranges(), limits], axis=-1)
+    measures = collect_at(even, partial(_compare, unit=unit), observable, p, p + k)
+    form, log_spread = measures[..., :p], _log_spread(measures[..., p:])
+    # An ensemble lacks the noise of its single members, which is theirs alone.
+    form[:, range(p), range(p)] *= [part.gain for part in held]
+    form /= (shares @ np.where(known, form.diagonal(0, 1, 2), np.inf).min(1)) + 1e-300
+    counts = shares * first.n_effective
+
+    def weights(point: Floats, counted: Bools | bool) -> Floats:
+        logs = point[:p] - point[p] * log_spread
+        return softmax(np.where(counted, logs, -np.inf), axis=1)
+
+    def loss(point: Floats) -> float:
+        mixed = weights(point, known)
+        scores = np.vecdot(mixed, (form @ mixed[..., None])[..., 0])
+        prior = _PRIOR_ROWS * (point @ point) - preference @ log_softmax(point[:p])
+        return float(counts @ scores + prior)
+
+    bounds = [(-6.0, 6.0)] * p + [(0.0, _MOST_EXPONENT * varies)]
+    best = minimize(loss, np.zeros(p + 1), bounds=bounds).x.round(3)
+    found = replace(Mixture.fixed(softmax(best[:p])), sharpness_exponent=float(best[p]))
+    return replace(found, mean=shares @ weights(best, True))
+
+
+def _compare(pool: Block, observable: Floats, unit: Floats) -> Floats:
+    """Return the quadratic form beside the variances, (n, p, p + k).
+
+    The form integrates the products of the parts' errors in the cdf, over the values at
+    which the true one is known. ``observable`` (n, k, 4) has the range of each target,
+    and the limits beyond which it would have been censored. Each output counts in its
+    own ``unit``.
+    """
+    parts = cast(Pool, pool).blocks
+    points = [part.quantile(_LEVELS) for part in parts]
+    points.append(np.where(np.isinf(observable), points[0][..., :1], observable))
+    grid = np.sort(np.concatenate(points, axis=-1))
+    middles = grid[..., :-1] / 2 + grid[..., 1:] / 2
+    lower, upper, least, most = np.split(observable, 4, axis=-1)
+    is_known = (
+        ((middles < lower) | (middles > upper)) & (least < middles) & (middles < most)
+    )
+    roots = np.sqrt(np.diff(grid) * is_known / unit[:, None])
+    errors = np.stack(
+        [roots * (part.cdf(middles) - (middles > upper)) for part in parts], 1
+    )
+    errors = errors.reshape(*errors.shape[:2], -1)
+    return np.concatenate([errors @ errors.mT, relative_variances(parts)], axis=2)

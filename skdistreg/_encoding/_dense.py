@@ -1,0 +1,131 @@
+"""Encode the columns of a table as one matrix, [continuous | plain | codes]."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._checks import Floats
+from .._table._merging import Merged
+from .._table._parsing import Kind
+from .._table._reading import Column, Labels
+from . import _whitening as whitening
+from ._categories import CategoryColumn, fit_category
+from ._layout import Layout
+from ._measures import MeasureColumn, encode_measure, fit_measure
+from ._scaling import standardise
+from ._whitening import Whitening
+
+_CHUNK = 8192  # rows encoded at a time, to stay in the cache
+
+FittedColumn = CategoryColumn | MeasureColumn
+
+
+@dataclass(frozen=True)
+class DenseEncoding:
+    """How the columns of a table are encoded; ``condition`` is `encode_dataset`'s."""
+
+    layout: Layout
+    condition: bool
+    columns: list[FittedColumn]
+    whitening: Whitening | None
+
+
+def fit_dense(
+    columns: list[Column],
+    kinds: list[Kind],
+    merged: Merged,
+    condition: bool,
+    hidden: Container[int] = (),
+) -> DenseEncoding:
+    """Describe the encoding of parsed columns, from their distinct rows.
+
+    ``hidden`` has the positions of the columns whose values are left out.
+    """
+    index, weight = merged.index, merged.shares()
+    specs: list[FittedColumn] = []
+    for j, (column, kind) in enumerate(zip(columns, kinds, strict=True)):
+        if kind == "category":
+            assert isinstance(column, Labels)
+            specs.append(fit_category(column, columns[:j] + columns[j + 1 :], merged))
+        else:
+            values = _floats(column, index)
+            specs.append(fit_measure(values, kind, weight, condition, j in hidden))
+    copies = None
+    continuous = [
+        j
+        for j, spec in enumerate(specs)
+        if spec.group == "continuous" and j not in hidden
+    ]
+    if condition and 2 <= len(continuous) <= whitening.MAX_COLUMNS:
+        sample = slice(None, None, -(-len(index) // whitening.SAMPLE))
+        z = _standardised(columns, specs, continuous, index[sample])
+        copies = whitening.fit_whitening(z, weight[sample], continuous)
+
+    parts = [group for spec in specs for group in spec.groups()]
+    n_copies = copies.projection.shape[1] if copies else 0
+    categories = [spec for spec in specs if isinstance(spec, CategoryColumn)]
+    layout = Layout(
+        n_continuous=parts.count("continuous"),
+        # A table of constants gives one column of zeros: a network needs an input.
+        n_plain=parts.count("plain") + n_copies if parts else 1,
+        cardinalities=[len(c.levels) + 1 for c in categories if c.group == "codes"],
+    )
+    return DenseEncoding(layout, condition, specs, copies)
+
+
+def encode_dense(
+    columns: list[Column],
+    encoding: DenseEncoding,
+    index: NDArray[np.intp],
+    dtype: DTypeLike,
+) -> NDArray[np.floating]:
+    """Encode the rows ``index`` of parsed columns."""
+    specs, layout, copies = encoding.columns, encoding.layout, encoding.whitening
+    by_level = {
+        j: spec.encode_levels(column.levels)
+        for j, (column, spec) in enumerate(zip(columns, specs, strict=True))
+        if isinstance(column, Labels) and isinstance(spec, CategoryColumn)
+    }
+    first_code = layout.n_continuous + layout.n_plain
+    out = np.zeros((len(index), first_code + len(layout.cardinalities)), dtype=dtype)
+    for start in range(0, len(index), _CHUNK):
+        rows, block = index[start : start + _CHUNK], out[start : start + _CHUNK]
+        place = {"continuous": 0, "plain": layout.n_continuous, "codes": first_code}
+        for j, (column, spec) in enumerate(zip(columns, specs, strict=True)):
+            parts: Iterable[NDArray[np.generic]]
+            if isinstance(spec, MeasureColumn):
+                parts = encode_measure(_floats(column, rows), spec, encoding.condition)
+            else:
+                assert isinstance(column, Labels)
+                codes = column.codes[rows]
+                parts = [feature[codes] for feature in by_level[j]]
+            for group, part in zip(spec.groups(), parts, strict=True):
+                block[:, place[group]] = part
+                place[group] += 1
+        if copies:
+            z = _standardised(columns, specs, copies.columns, rows)
+            block[:, place["plain"] : first_code] = whitening.whiten(z, copies)
+    return out
+
+
+def _floats(column: Column, rows: NDArray[np.intp]) -> Floats:
+    assert not isinstance(column, Labels)
+    return np.add(column[rows], 0.0, dtype=np.float64)  # adding 0 turns -0 into 0
+
+
+def _standardised(
+    columns: list[Column],
+    specs: list[FittedColumn],
+    chosen: list[int],
+    rows: NDArray[np.intp],
+) -> Floats:
+    """Return columns before the soft clip, which would bend their linear relations."""
+    z = []
+    for j in chosen:
+        spec = specs[j]
+        assert isinstance(spec, MeasureColumn)
+        assert spec.scaling is not None
+        z.append(standardise(_floats(columns[j], rows), spec.scaling))
+    return np.array(z).T

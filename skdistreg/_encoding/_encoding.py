@@ -1,0 +1,233 @@
+"""The fitted encoding of a table and its targets, and the rows that it gives."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._table import Declared, DistinctRows, Given, TableLike
+from .._table._columns import (
+    Parsed,
+    count_rows,
+    find_column,
+    kept_columns,
+    numbers_of,
+    parse_columns,
+)
+from .._table._duplicates import duplicates_share
+from .._table._observed import Ints, Observed
+from .._table._parsing import Kind, declared_categories, found_categories, parse_sparse
+from .._table._reading import Table, read_matching_table
+from .._table._support import DeclaredSupport, declare_support
+from ._baseline import Baseline
+from ._dense import DenseEncoding, encode_dense
+from ._input_warnings import check_time_zones, warn_of_unknown_values
+from ._layout import Features, Layout
+from ._log_scale import fit_log_scale
+from ._measures import MeasureColumn
+from ._rows import Queries, Remainder, Rows
+from ._sparse import SparseEncoding, encode_sparse
+from ._targets import TargetEncoding, standardise_targets
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How the tables and targets of one model become arrays; see `encode_dataset`.
+
+    Stored models hold these fields, so their meaning must never change. Neither may
+    the constants of this package that are marked as part of the stored format.
+    """
+
+    n_features: int
+    feature_names: list[str] | None
+    sparse: bool
+    inputs: DenseEncoding | SparseEncoding = field(metadata={"stored_as": "features"})
+    targets: TargetEncoding
+    column_labels: list[str] | None = None  # a frame's names, if they were not text
+    zoned: list[bool | None] | None = None  # whether each column's dates had a zone
+    from_dtype: bool = False  # whether the categories were found, not declared
+    baseline: Baseline | None = None  # if so, ``targets`` describes what remains
+    given_support: DeclaredSupport | None = None  # what the parameters said, if known
+
+    @property
+    def layout(self) -> Layout:
+        return self.inputs.layout
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.targets.center)
+
+    @property
+    def feature_names_in(self) -> NDArray[np.object_] | None:
+        names = self.feature_names
+        return None if names is None else np.array(names, dtype=object)
+
+    @property
+    def is_categorical(self) -> NDArray[np.bool_]:
+        """One flag for each input column."""
+        return np.array(self._kinds()) == "category"
+
+    @property
+    def declared(self) -> DeclaredSupport:
+        """The support of the caller's target, from which no baseline is taken away."""
+        if self.baseline and self.baseline.exposure:
+            return self.baseline.support
+        return self.given_support or self.targets
+
+    @property
+    def support(self) -> DeclaredSupport:
+        """The same, with the bounds that the training targets showed."""
+        return self.baseline.support if self.baseline else self.targets
+
+    def queries(self, X: TableLike, owner: str) -> Queries:
+        """Encode each row to forecast on its own, in float64."""
+        table = self._read(X, owner, "X")
+        parsed = self._parse(table, np.arange(table.shape[0]))
+        if self.baseline and self.baseline.trend:
+            self.baseline.trend.warn_of_gaps(parsed, table)
+        queries = self._queries(
+            parsed, table, np.arange(count_rows(parsed)), np.float64
+        )
+        return replace(queries, later_dates=self._later_dates(parsed, table))
+
+    def read(self, given: Given, owner: str, declared: Declared) -> DistinctRows:
+        """Read further rows to train or validate on."""
+        table = self._read(given.X, owner, given.names.X)
+        observed = Observed.of(given, given.targets(table.shape[0]), self.declared)
+        parsed = self._parse(table, observed.index)
+        exposure = self.baseline.columns[1] if self.baseline else None
+        return DistinctRows.of(table, parsed, observed, exposure, declared)
+
+    def rows(self, given: Given, owner: str) -> Rows:
+        """Read and encode further rows, of which none are held out as the latest."""
+        distinct = self.read(given, owner, Declared())
+        return self.encode_rows(
+            distinct, Remainder.of(distinct, self.baseline, given.names.y)
+        )
+
+    def encode_rows(self, distinct: DistinctRows, remainder: Remainder) -> Rows:
+        """Encode rows that have been read and merged."""
+        merged, table = distinct.merged, distinct.table
+        return Rows(
+            queries=self._queries(distinct.parsed, table, merged.index, np.float32),
+            observed=remainder.observed,
+            targets=standardise_targets(remainder.y, self.targets),
+            y=remainder.y,
+            ends=remainder.ends,
+            weight=merged.weight,
+            duplicates=duplicates_share(merged.count, merged.n_parts),
+            place=np.arange(len(merged.index)),
+            n_parts=merged.n_parts,
+            n_given=table.shape[0],
+        )
+
+    def _queries(
+        self, parsed: Parsed, table: Table, index: Ints, dtype: DTypeLike
+    ) -> Queries:
+        if (baseline := self.baseline) is None:
+            return Queries(self._encode(parsed, index, dtype))
+        effects, usual = baseline.effects(parsed, table).take(index), None
+        if baseline.exposure:
+            shown = baseline.shown(parsed, usual_exposure=True)
+            usual = Queries(self._encode(shown, index, dtype))
+        return Queries(
+            self._encode(baseline.shown(parsed), index, dtype), effects, usual
+        )
+
+    def declares(self, target_bounds: object, integer_target: object) -> bool:
+        """Tell whether these parameters give the support that was fitted."""
+        support = declare_support(
+            np.zeros((1, self.n_outputs)), target_bounds, integer_target
+        )
+        fitted = self.given_support or self.targets
+        return (
+            np.array_equal(support.lower, fitted.lower)
+            and np.array_equal(support.upper, fitted.upper)
+            and support.integer == fitted.integer
+        )
+
+    def declares_columns(
+        self, offset: object, exposure: object, X: TableLike, owner: str = "the model"
+    ) -> bool:
+        """Tell whether these parameters name the fitted offset and exposure."""
+        table = self._read(X, owner, "X")
+        return (self.baseline.columns if self.baseline else [None, None]) == [
+            find_column(offset, table, "offset_column"),
+            find_column(exposure, table, "exposure_column"),
+        ]
+
+    def declares_categories(
+        self, categorical_features: object, X: TableLike, owner: str = "the model"
+    ) -> bool:
+        """Tell whether this parameter makes the fitted columns of X categorical."""
+        table = self._read(X, owner, "X")
+        chosen = declared_categories(categorical_features, table)
+        if chosen is None:
+            if self.from_dtype or self.sparse:
+                return True  # even if the dtypes of X differ from those in fit
+            chosen = found_categories(table, self.is_categorical)
+        return np.array_equal(chosen, self.is_categorical)
+
+    def having_seen(self, rows: Rows) -> Self:
+        """Return the encoding without the constants and bounds that rows disprove."""
+        targets = self.targets
+        constant = targets.constant & (rows.y == targets.center).all(axis=0)
+        targets = replace(targets.allowing(rows.y), constant=constant)
+        if baseline := self.baseline:
+            support = baseline.support.allowing(rows.observed.y)
+            baseline = replace(baseline, support=support)
+        return replace(self, targets=targets, baseline=baseline)
+
+    def on_log_scale(self, rows: Rows) -> "Encoding | None":
+        """Return this encoding with a logarithmic target, if that has a long tail."""
+        if self.n_outputs > 1:
+            return None
+        weight = np.maximum(rows.weight / rows.weight.max(), 1e-100)
+        if (curve := fit_log_scale(rows.y[:, 0], weight)) is None:
+            return None
+        return replace(self, targets=replace(self.targets, log_scale=curve))
+
+    def restandardise(self, rows: Rows) -> Rows:
+        """Return rows with their targets on this scale, and within these bounds."""
+        y = rows.y.clip(self.targets.lower, self.targets.upper)
+        return replace(rows, y=y, targets=standardise_targets(y, self.targets))
+
+    def _kinds(self) -> list[Kind]:
+        if isinstance(self.inputs, SparseEncoding):
+            return ["number"] * self.n_features
+        return [column.kind for column in self.inputs.columns]
+
+    def _read(self, X: TableLike, owner: str, name: str) -> Table:
+        names = self.feature_names
+        return read_matching_table(
+            X, owner, name, self.n_features, names, self.column_labels
+        )
+
+    def _parse(self, table: Table, kept: NDArray[np.intp]) -> Parsed:
+        if self.sparse and table.is_sparse:
+            return parse_sparse(table.data[kept], table)
+        columns, kinds = kept_columns(table, kept), self._kinds()
+        parsed = parse_columns(table, columns, kinds)
+        if isinstance(self.inputs, SparseEncoding):
+            return parse_sparse(np.array(parsed, dtype=np.float64).T, table)
+        check_time_zones(table, columns, kinds, self.zoned)
+        warn_of_unknown_values(table, parsed, self.inputs)
+        return parsed
+
+    def _encode(
+        self, parsed: Parsed, index: NDArray[np.intp], dtype: DTypeLike
+    ) -> Features:
+        if isinstance(self.inputs, SparseEncoding):
+            return encode_sparse(parsed, self.inputs, index, dtype)
+        return encode_dense(parsed, self.inputs, index, dtype)
+
+    def _later_dates(self, parsed: Parsed, table: Table) -> str | None:
+        if isinstance(self.inputs, SparseEncoding):
+            return None
+        for j, spec in enumerate(self.inputs.columns):
+            if isinstance(spec, MeasureColumn) and spec.scaling and spec.latest:
+                later = numbers_of(parsed, j) > spec.latest
+                if later.mean() > 0.5:
+                    return table.title(j)
+        return None

@@ -1,0 +1,112 @@
+"""Learn the encoding of a dataset, and encode it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._censoring import Side, sides
+from .._table import Dataset, Declared, Given
+from .._table._parsing import has_category_dtype
+from ._baseline import Baseline
+from ._dense import DenseEncoding, fit_dense
+from ._encoding import Encoding
+from ._input_warnings import check_time_zones, warn_of_lost_columns
+from ._rows import Remainder, Rows
+from ._sparse import SparseEncoding, fit_sparse
+from ._targets import fit_targets
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """An encoding, the rows to train on, and those to validate on if any are set apart.
+
+    ``late`` flags the training rows that are the latest, if those are to be held out.
+    """
+
+    encoding: Encoding
+    rows: Rows
+    validation: Rows | None = None
+    late: NDArray[np.bool_] | None = None
+    in_time_order: bool = False
+
+    def censored_sides(self) -> set[Side]:
+        """Return the kinds of censoring. A range that reaches a bound is open there."""
+        ranges = [rows.ends for rows in (self.rows, self.validation) if rows]
+        return {side for ends in ranges if ends is not None for side in sides(ends)}
+
+    def split_by_time(self) -> Self:
+        """Return the earlier rows to train on, and the late ones to validate on."""
+        assert self.late is not None
+        early, late = (
+            self.rows.take(np.flatnonzero(f)) for f in (~self.late, self.late)
+        )
+        early = replace(early, place=np.arange(len(early.place)))
+        return replace(self, rows=early, validation=late, late=None)
+
+    def on_scale_of(self, encoding: Encoding) -> Self:
+        """Return the same rows under an encoding with another scale of the target."""
+        validation = self.validation and encoding.restandardise(self.validation)
+        rows = encoding.restandardise(self.rows)
+        return replace(self, encoding=encoding, rows=rows, validation=validation)
+
+
+def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encoded:
+    """Learn the encoding of a training set, and encode it.
+
+    Parameters
+    ----------
+    dataset : Dataset
+    condition : bool
+        Whether to scale dense columns robustly, drop constant ones and add whitened
+        copies. Otherwise each numeric column is standardised by its mean and sd.
+    adapts : bool
+        Whether an end of the targets on which they pile up counts as a bound.
+    """
+    rows, kinds = dataset.rows, dataset.kinds
+    table, parsed, merged = rows.table, rows.parsed, rows.merged
+    finds_bounds = adapts and dataset.exposure is None
+    support = dataset.evident_support if finds_bounds else dataset.support
+    baseline = None
+    if dataset.offset is not None or dataset.exposure is not None:
+        baseline = Baseline.fit(dataset, support)
+        parsed, support = baseline.shown(parsed), baseline.learned_support
+    remainder = Remainder.of(rows, baseline, "y")
+
+    inputs: DenseEncoding | SparseEncoding
+    zoned = None
+    if isinstance(parsed, list):
+        inputs = fit_dense(parsed, kinds, merged, condition)
+        zoned = check_time_zones(table, dataset.raw, kinds)
+        meant = [not dataset.from_dtype or has_category_dtype(c) for c in dataset.raw]
+        warn_of_lost_columns(table, parsed, meant, inputs, merged)
+    else:
+        inputs = fit_sparse(parsed, merged)
+
+    encoding = Encoding(
+        n_features=int(table.shape[1]),
+        feature_names=table.feature_names,
+        sparse=table.is_sparse,
+        inputs=inputs,
+        targets=fit_targets(remainder.y, merged.shares(), support),
+        column_labels=table.column_labels,
+        zoned=zoned,
+        from_dtype=dataset.from_dtype,
+        baseline=baseline,
+        given_support=dataset.support,
+    )
+    encoded = encoding.encode_rows(rows, remainder)
+    return Encoded(encoding, encoded, None, rows.late, dataset.in_time_order)
+
+
+def encode_further(
+    encoding: Encoding, given: Given, declared: Declared, owner: str
+) -> Encoded:
+    """Encode more training rows for a fitted model, whose bounds they may disprove."""
+    distinct = encoding.read(given, owner, declared)
+    rows = encoding.encode_rows(
+        distinct, Remainder.of(distinct, encoding.baseline, "y")
+    )
+    encoding = encoding.having_seen(rows)
+    return Encoded(encoding, rows, None, distinct.late, declared.in_time_order)

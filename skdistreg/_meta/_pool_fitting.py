@@ -1,0 +1,260 @@
+"""Fit several estimators on one table, then mix them and calibrate the mixture."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from tqdm.auto import tqdm
+
+from .._calibration import (
+    MAX_HELD_OUT,
+    Calibration,
+    HeldOutForecast,
+    Mixture,
+    TrainingTargets,
+    fit_mixture,
+)
+from .._censoring import is_censored
+from .._encoding import Encoded
+from .._estimators._source import FitsFromSource, Source
+from .._table import Declared, Given
+from .._table._folds import latest_rows
+from .._table._observed import Observed
+from .._table._outliers import winsorise
+from .._table._support import DeclaredSupport, declare_support
+from .._warning import run_in_workers
+from ..distributions import Distribution
+from ..distributions._internal import Bools, combine, concatenate, confine, map_blocks
+from ._held_out import CrossFit, aligned, forecast_rows
+from ._model_selection import count_rows
+from ._wrappers import declared_by, unwrap
+
+_MOST_ABSENT = 0.2  # the weight of the parts that a row may lack, and still calibrate
+
+
+@dataclass(frozen=True)
+class Part:
+    """An unfitted estimator of a pool, and the arguments of its ``fit`` after y.
+
+    ``preference`` is the number of rows' worth of evidence that it starts with.
+    """
+
+    estimator: BaseEstimator
+    params: Mapping[str, object] = field(default_factory=dict)
+    preference: float = 0.0
+
+    def source_in(self, source: Source) -> Source | None:
+        """Return the source to fit from, unless the estimator needs its own ``fit``."""
+        shared = {"sample_weight": None, "groups": None}
+        if (
+            not isinstance(self.estimator, FitsFromSource)
+            or self.params.keys() - shared
+        ):
+            return None
+        own = {**shared, **self.params}
+        if all(value is getattr(source.train, name) for name, value in own.items()):
+            return source
+        return replace(source, train=replace(source.train, **own))  # type: ignore[arg-type]
+
+    def fit(
+        self, source: Source, finish: bool
+    ) -> tuple[BaseEstimator, HeldOutForecast | None]:
+        """Return the fitted estimator, and the held-out forecasts that it gave."""
+        estimator, train = self.estimator, source.train
+        if own := self.source_in(source):
+            return estimator, estimator.__skdistreg_fit__(own, finish)
+        can_learn = declared_by(estimator) or hasattr(estimator, "predict_dist")
+        if is_censored(train.y) and not can_learn:
+            raise ValueError(
+                f"The pool's {type(estimator).__name__} cannot learn from censored "
+                "targets. Pool only skdistreg's estimators for those."
+            )
+        estimator.fit(train.X, train.y, **self.params)
+        unwrap(estimator)  # which refuses a model of points
+        return estimator, None
+
+
+@dataclass(frozen=True)
+class FittedPool:
+    """The fitted parts by name, their mixture, and its forecasts of held-out rows.
+
+    ``encoders`` has, for each part, the position of the first that encodes rows alike.
+    """
+
+    parts: dict[str, BaseEstimator]
+    encoders: list[int]
+    mixture: Mixture
+    calibration: Calibration = field(default_factory=Calibration)
+    held: HeldOutForecast | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolPlan:
+    """The named parts of a pool, and how to fit them.
+
+    With a ``fixed`` mixture, the pool is just that mixture of finished estimators.
+    ``support`` is what the forecasts are confined to. Parts whose fitted weight is
+    below ``least_weight`` are dropped.
+    """
+
+    parts: Mapping[str, Part]
+    declared: Declared
+    n_jobs: int | None
+    fixed: Mixture | None = None
+    support: DeclaredSupport | None = None
+    least_weight: float = 0.0
+    verbose: bool = False
+
+    def prepare(self, source: Source) -> list[Encoded | None]:
+        """Read and encode the table for the parts, which share what they can."""
+        return [
+            part.estimator.__skdistreg_prepare__(source)
+            if part.source_in(source) is source
+            else None
+            for part in self.parts.values()
+        ]
+
+    def fit(self, source: Source, finish: bool) -> FittedPool:
+        """Fit the parts and their weights, and calibrate if the pool is to ``finish``."""
+        encodings = self.prepare(source)
+        finish_parts = finish and self.fixed is not None
+        jobs = [partial(part.fit, source, finish_parts) for part in self.parts.values()]
+        results = run_in_workers(jobs, self.n_jobs)
+        shown = tqdm(results, total=len(jobs), unit="model", disable=not self.verbose)
+        models, free = zip(*shown, strict=True)
+        mixture, kept = (
+            self.fixed or Mixture.equal(len(models)),
+            list(range(len(models))),
+        )
+        calibration, forecast = Calibration(), None
+        if found := self._held_out(source, models, free):
+            held, known = found
+            if self.fixed is None:
+                kept, mixture = self._weigh(held, known)
+            forecast = _mixed([held[i] for i in kept], known[:, kept], mixture)
+        if forecast and finish and self.fixed is None:
+            calibration = Calibration.fit(forecast)
+            forecast = forecast.map(calibration.apply)
+        names, used = list(self.parts), [id(encodings[i] or models[i]) for i in kept]
+        parts = {names[i]: models[i] for i in kept}
+        return FittedPool(
+            parts, list(map(used.index, used)), mixture, calibration, forecast
+        )
+
+    def _weigh(
+        self, held: Sequence[HeldOutForecast], known: Bools
+    ) -> tuple[list[int], Mixture]:
+        """Return which parts to keep, and their mixture."""
+        preference = np.array([part.preference for part in self.parts.values()])
+        # With an exposure, fixed weights keep the mean proportional to it.
+        found = fit_mixture(held, known, preference, not held[0].training.has_exposure)
+        kept = np.flatnonzero(found.mean >= self.least_weight).tolist()
+        return kept, found.of_parts(kept)
+
+    def _held_out(
+        self,
+        source: Source,
+        models: Sequence[BaseEstimator],
+        free: Sequence[HeldOutForecast | None],
+    ) -> tuple[list[HeldOutForecast], Bools] | None:
+        """Return every part's forecasts of the same held-out rows, as `aligned` does.
+
+        Those are the user's validation rows, or else the rows that the parts hold out
+        anyway. Parts that gave no ``free`` forecasts are fitted again without them.
+        """
+        lacking = [m for m, own in zip(models, free, strict=True) if own is None]
+        if lacking and self.fixed:
+            return None
+        if any(
+            getattr(m, "early_stopping", False) is True and declared_by(m)
+            for m in lacking
+        ):
+            return None  # it found too few distinct rows to hold any out
+        if any(free):
+            longest = max(filter(None, free), key=lambda own: len(own.dist))
+            rows, training = longest.rows, longest.training
+        elif chosen := self._choose_rows(source):
+            rows, training = chosen
+        else:
+            return None
+        training = replace(
+            training,
+            in_time_order=self.declared.in_time_order,
+            has_exposure=self.declared.exposure_column is not None,
+        )
+        cross_fit = CrossFit(
+            source.train, rows.index, training.in_time_order, self.n_jobs
+        )
+        forecasts = []
+        for part, model, own in zip(self.parts.values(), models, free, strict=True):
+            if own is None:
+                dist = (
+                    forecast_rows(model, source.validation, rows.index)
+                    if source.validation
+                    else cross_fit.forecast(part.estimator, part.params)
+                )
+                if dist is None:
+                    return None
+                own = HeldOutForecast(dist=dist, rows=rows, training=training)
+            own = replace(own, training=training)
+            if self.support:
+                own = own.map(partial(confine, support=self.support.support))
+            forecasts.append(own)
+        return aligned(forecasts)
+
+    def _choose_rows(self, source: Source) -> tuple[Observed, TrainingTargets] | None:
+        """Return the rows to hold out, if no part has chosen any."""
+        rows = seen = _read_targets(source.train)
+        is_sampled = source.validation is None and not self.declared.in_time_order
+        if source.validation:
+            rows = _read_targets(source.validation)
+        elif self.declared.in_time_order:
+            if (late := latest_rows(len(rows.y), rows.group)) is None:
+                return None
+            rows, seen = (rows.take(np.flatnonzero(flags)) for flags in (late, ~late))
+        order = np.random.RandomState(source.fold_seed).permutation(len(rows.y))
+        weight = seen.weight / seen.weight.max()
+        training = TrainingTargets(y=seen.y, weight=weight, are_sampled=is_sampled)
+        return rows.take(order[:MAX_HELD_OUT]), training
+
+
+def confined(dist: Distribution, support: DeclaredSupport | None) -> Distribution:
+    """Return a forecast within the pool's own bounds and whole numbers, if it has any."""
+    if support is None:
+        return dist
+    return map_blocks(dist, partial(confine, support=support.support))
+
+
+def _read_targets(given: Given) -> Observed:
+    y = given.targets(count_rows(given.X))
+    rows = Observed.of(given, y, declare_support(y, None, False))
+    return rows.moved_to(winsorise(rows.y, np.ones(len(rows.y)), None))
+
+
+def _mixed(
+    held: Sequence[HeldOutForecast], known: Bools, mixture: Mixture
+) -> HeldOutForecast | None:
+    """Return the pool's forecasts of the rows that its weighty parts have held out."""
+    rows = np.flatnonzero(~known @ mixture.mean <= _MOST_ABSENT)
+    if not len(rows):
+        return None
+    held = [part.take(rows) for part in held]
+    patterns, kind = np.unique(known[rows], axis=0, return_inverse=True)
+    places = [np.flatnonzero(kind == i) for i in range(len(patterns))]
+
+    def mix(dists: list[Distribution]) -> Distribution:
+        pieces = [
+            combine([dists[j][own] for j in present], mixture.of_parts(present).mix)
+            for own, pattern in zip(places, patterns, strict=True)
+            for present in [np.flatnonzero(pattern).tolist()]
+        ]
+        return concatenate(pieces, places)
+
+    return replace(
+        held[0],
+        dist=mix([part.dist for part in held]),
+        ensemble=mix([part.whole for part in held]),
+        gain=float(mixture.mean @ [max(part.gain, 1.0) for part in held]),
+    )

@@ -1,0 +1,112 @@
+"""The model of a method whose members give draws or Gaussians."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Generic, Self, TypeVar
+
+import torch
+
+from .._checks import Floats
+from .._encoding import Encoding, Queries
+from .._legacy._rate import LinearRate
+from .._methods import Members, Networks, Predictor
+from .._records import from_plain, to_plain
+from .._training import forecast_device
+from ..distributions._internal import Affine, Block, Ints, confine, scale_events
+from ._finish import Finish
+from ._model import Model
+
+Fitted = TypeVar("Fitted", bound=Predictor)
+
+_DEVICE_ROWS = 10_000  # that repay moving a network to a device
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MemberModel(Model, Generic[Fitted]):
+    """A predictor, and the way from its members' output to the caller's target.
+
+    ``rate`` gives the mean per unit of exposure, if there is one.
+    """
+
+    predictor: Fitted
+    finish: Finish = field(default_factory=Finish)
+    rate: LinearRate | None = None
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.predictor.encoding
+
+    @property
+    def row_floats(self) -> int:
+        baseline = self.encoding.baseline
+        return self.predictor.working_floats * (
+            3 if baseline and baseline.exposure else 1
+        )
+
+    def members(self, queries: Queries, places: Ints | None = None) -> Members:
+        """Return the members' forecasts; see `Predictor.members` for ``places``."""
+        return self.predictor.members(queries.features, places)
+
+    def learned_block(self, members: Members) -> Block:
+        """Return the forecast of the part of the target that the method learned."""
+        return self.finish.apply(members, self.encoding.targets)
+
+    def own_rate(self, members_at_usual_exposure: Members) -> Floats:
+        """Return the method's own means per unit of exposure, (n, 1)."""
+        baseline = self.encoding.baseline
+        assert baseline
+        assert baseline.exposure
+        unit = 1.0 if baseline.exposure.per_unit else baseline.exposure.usual
+        return self.learned_block(members_at_usual_exposure).mean() / unit
+
+    def raw_block(self, queries: Queries, places: Ints | None = None) -> Block:
+        usual = queries.at_usual_exposure
+        rate = None if usual is None else self.own_rate(self.members(usual, places))
+        return self.restore(self.members(queries, places), queries, rate)
+
+    def restore(self, members: Members, queries: Queries, rate: Floats | None) -> Block:
+        """Return the forecast of the caller's target, given the method's own rates."""
+        block, baseline = self.learned_block(members), self.encoding.baseline
+        if baseline is None or queries.effects is None:
+            return block
+        shift, factor, exposure = queries.effects
+        support = baseline.support.support
+        if baseline.exposure and rate is not None:
+            assert queries.at_usual_exposure is not None
+            if self.rate:
+                rate = self.rate.of(rate, queries.at_usual_exposure.features)
+            if support.lower.item() >= 0:
+                usual = baseline.exposure.usual if baseline.exposure.per_unit else 1.0
+                unit = self.encoding.targets.scale * usual
+                return scale_events(block, factor, exposure * rate, support, unit)
+            shift, factor = (
+                exposure * (rate - block.mean()),
+                exposure,
+            )  # gains and losses
+        return confine(
+            Affine(block, factor[..., None], shift=shift[..., None]), support
+        )
+
+    def _on_device(self, device: str | torch.device, n_rows: int) -> Self:
+        if n_rows < _DEVICE_ROWS or not isinstance(self.predictor, Networks):
+            return self
+        moved = replace(self.predictor, device=str(forecast_device(device)))
+        return replace(self, predictor=moved)
+
+    def to_state(self) -> dict[str, object]:
+        state = to_plain(self, without=["predictor", "_warned_of"])
+        assert isinstance(state, dict)
+        predictor = self.predictor.to_state()
+        return state | {"encoding": to_plain(self.encoding), "predictor": predictor}
+
+    @classmethod
+    def from_state(
+        cls,
+        state: Mapping[str, object],
+        predictor_from_state: Callable[[object, Encoding], Fitted],
+    ) -> Self:
+        """Undo `to_state`, given the function that undoes the predictor's."""
+        own = dict(state)
+        encoding = from_plain(Encoding, own.pop("encoding"))
+        predictor = predictor_from_state(own.pop("predictor"), encoding)
+        return from_plain(cls, own, predictor=predictor)

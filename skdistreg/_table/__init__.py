@@ -1,0 +1,17 @@
+"""Read and check tables and targets as users hold them, and plan the folds."""
+
+from ._dataset import Dataset, Declared, DistinctRows, read_dataset
+from ._folds import Folds
+from ._observed import VALIDATION_NAMES, Given
+from ._types import TableLike
+
+__all__ = [
+    "VALIDATION_NAMES",
+    "Dataset",
+    "Declared",
+    "DistinctRows",
+    "Folds",
+    "Given",
+    "TableLike",
+    "read_dataset",
+]

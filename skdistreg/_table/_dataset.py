@@ -1,0 +1,177 @@
+"""The typed dataset that a fit reads once, and that all its methods start from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._columns import (
+    Parsed,
+    find_column,
+    kept_columns,
+    numbers_of,
+    parse_columns,
+    take_rows,
+)
+from ._exposure import exposed_rows, warn_of_outlying_exposure
+from ._folds import latest_rows
+from ._merging import Merged, merge_rows
+from ._observed import Given, Observed
+from ._parsing import Kind, declared_categories, infer_kind, parse_sparse
+from ._reading import Column, Table, read_table
+from ._support import DeclaredSupport, declare_support, with_evident_bounds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declared:
+    """What an estimator's parameters of the same names say about the data.
+
+    ``late_share`` is the share of the rows to hold out if they are in time order, or
+    None for the usual one.
+    """
+
+    categorical_features: object = "from_dtype"
+    target_bounds: object = None
+    integer_target: object = False
+    offset_column: object = None
+    exposure_column: object = None
+    validation_split: str = "random"
+    late_share: float | None = None
+
+    @property
+    def in_time_order(self) -> bool:
+        return self.validation_split == "last"
+
+
+@dataclass(frozen=True)
+class DistinctRows:
+    """The rows that count, with identical ones merged.
+
+    Attributes
+    ----------
+    parsed : Parsed
+        The columns of the rows of positive weight and exposure, in the caller's order.
+    given_index : ndarray
+        The positions of those rows in the caller's table.
+    merged : Merged
+        Which of them are distinct.
+    observed : Observed
+        The targets of the distinct rows.
+    late : ndarray of bool, or None
+        Which distinct rows are the latest, if those are to be held out.
+    """
+
+    table: Table
+    parsed: Parsed
+    given_index: NDArray[np.intp]
+    merged: Merged
+    observed: Observed
+    late: NDArray[np.bool_] | None
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        parsed: Parsed,
+        observed: Observed,
+        exposure: int | None,
+        declared: Declared,
+    ) -> Self:
+        """Drop the rows without exposure, and merge those that are identical."""
+        if exposure is not None:
+            rows = exposed_rows(parsed, observed, exposure, table)
+            parsed, observed = take_rows(parsed, rows), observed.take(rows)
+        group, late = observed.group, None
+        if declared.in_time_order and declared.late_share != 0:
+            late = latest_rows(len(observed.y), group, declared.late_share)
+        merged = merge_rows(parsed, observed.outcomes(), observed.weight, group, late)
+        late = None if late is None else late[merged.index]
+        distinct = observed.take(merged.index)
+        return cls(table, parsed, observed.index, merged, distinct, late)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A training set whose values have been read and checked.
+
+    ``offset`` and ``exposure`` are positions of columns. ``raw`` has the columns before
+    parsing, unless the table is sparse. ``from_dtype`` says that the categorical
+    columns were found, and not declared.
+    """
+
+    rows: DistinctRows
+    kinds: list[Kind]
+    support: DeclaredSupport
+    offset: int | None
+    exposure: int | None
+    in_time_order: bool
+    raw: list[Column]
+    from_dtype: bool
+
+    @cached_property
+    def evident_support(self) -> DeclaredSupport:
+        """The support with a further bound wherever the targets pile up on an end."""
+        observed = self.rows.observed
+        if observed.ends is not None:
+            return self.support
+        return with_evident_bounds(self.support, observed.y, self.rows.merged.count)
+
+
+def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
+    """Read the arguments of ``fit``. Messages name the class ``owner``.
+
+    Rows of weight zero are dropped and identical rows merged before any statistic is
+    taken, so integer weights and repeated rows, in any order, give the same result.
+    """
+    table = read_table(given.X, owner)
+    y = given.targets(table.shape[0])
+    if len(y) < 2:
+        raise ValueError(f"Found 1 sample, while {owner} needs at least 2.")
+    support = declare_support(y, declared.target_bounds, declared.integer_target)
+    categorical = declared_categories(declared.categorical_features, table)
+    observed = Observed.of(given, y, support)
+    offset = find_column(declared.offset_column, table, "offset_column")
+    exposure = find_column(declared.exposure_column, table, "exposure_column")
+    if offset is not None and exposure is not None:
+        raise ValueError(
+            "Give offset_column or exposure_column, not both: a target cannot be "
+            "proportional to its exposure and have an offset."
+        )
+    raw: list[Column] = []
+    kinds: list[Kind] = ["number"] * table.shape[1]
+    if table.is_sparse:
+        if categorical is not None and categorical.any():
+            raise ValueError("categorical_features needs a dense X, got a sparse one.")
+        parsed = parse_sparse(table.data[observed.index], table)
+    else:
+        raw = kept_columns(table, observed.index)
+        for j, column in enumerate(raw):
+            is_category = None if categorical is None else categorical[j]
+            kinds[j] = infer_kind(column, is_category, table.title(j))
+            if j in (offset, exposure) and kinds[j] != "number":
+                role = "offset" if j == offset else "exposure"
+                raise ValueError(
+                    f"{table.title(j)} is the {role}, so it must hold numbers, but it "
+                    f"was read as a {kinds[j]}. Convert it."
+                )
+        parsed = parse_columns(table, raw, kinds)
+    in_order = declared.in_time_order
+    rows = DistinctRows.of(table, parsed, observed, exposure, declared)
+    if exposure is not None:
+        _check_exposure(rows, exposure, support)
+    from_dtype = categorical is None
+    return Dataset(rows, kinds, support, offset, exposure, in_order, raw, from_dtype)
+
+
+def _check_exposure(rows: DistinctRows, column: int, support: DeclaredSupport) -> None:
+    if support.lower.item() > 0 or support.upper.item() < 0:
+        raise ValueError(
+            "With exposure_column, target_bounds must allow 0, which is the target at "
+            "no exposure."
+        )
+    exposure = numbers_of(rows.parsed, column)[rows.merged.index]
+    warn_of_outlying_exposure(
+        exposure, rows.observed.y[:, 0], rows.merged.shares(), rows.table.title(column)
+    )

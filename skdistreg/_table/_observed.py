@@ -1,0 +1,157 @@
+"""Read what the user says of each row: its target, its weight and its group."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._censoring import is_censored, read_ends, typical_value
+from .._checks import Floats, check_sample_weight, read_array
+from ._parsing import parse
+from ._reading import Labels, from_numpy
+from ._support import DeclaredSupport, check_support, read_targets
+from ._types import TableLike
+
+Ints = NDArray[np.intp]
+
+
+class Names(NamedTuple):
+    """What messages call the arguments."""
+
+    X: str = "X"
+    y: str = "y"
+    weight: str = "sample_weight"
+
+
+VALIDATION_NAMES = Names("X_val", "y_val", "sample_weight_val")
+
+
+@dataclass(frozen=True)
+class Given:
+    """A table with its targets, weights and groups, as the user passed them."""
+
+    X: TableLike
+    y: ArrayLike
+    sample_weight: ArrayLike | None = None
+    groups: ArrayLike | None = None
+    names: Names = Names()  # noqa: RUF009
+
+    def targets(self, n_rows: int) -> NDArray[np.floating]:
+        """Return the targets, with a typical value for each censored one."""
+        y = self.y
+        values = typical_value(read_ends(y, self.names.y)) if is_censored(y) else y
+        return read_targets(values, n_rows, self.names.y)
+
+    def weights(self, n_rows: int) -> Floats:
+        """Return the weight of every row."""
+        weight = check_sample_weight(self.sample_weight, n_rows, self.names.weight)
+        with np.errstate(over="ignore"):
+            if np.isinf(weight.sum()):
+                raise ValueError(
+                    f"The sum of {self.names.weight} is too large for float64."
+                )
+        return weight
+
+    def group_codes(self, n_rows: int) -> Ints | None:
+        """Return a number for each row's group, which depends on its label alone."""
+        if self.groups is None:
+            return None
+        labels = read_array(self.groups, "groups")
+        if labels.shape not in [(n_rows,), (n_rows, 1)]:
+            raise ValueError(f"groups must have shape ({n_rows},), got {labels.shape}.")
+        parsed = parse(from_numpy(labels.ravel()), "category", "groups")
+        assert isinstance(parsed, Labels)
+        if parsed.codes.min() < 0:
+            raise ValueError("groups contains missing values.")
+        return parsed.codes.astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The checked targets of the rows that count, before identical ones are merged.
+
+    Attributes
+    ----------
+    index : ndarray of shape (n,)
+        The rows' positions in the caller's table.
+    y : ndarray of shape (n, k)
+    weight : ndarray of shape (n,)
+        All positive.
+    ends : ndarray of shape (n, 2), or None
+        The range of each target, if any is censored.
+    group : ndarray of shape (n,), or None
+    """
+
+    index: Ints
+    y: Floats
+    weight: Floats
+    ends: Floats | None
+    group: Ints | None
+
+    @classmethod
+    def of(
+        cls, given: Given, y: NDArray[np.floating], support: DeclaredSupport
+    ) -> Self:
+        """Drop the rows of weight 0, and check ``y = given.targets(n)`` of the rest."""
+        weight, group = given.weights(len(y)), given.group_codes(len(y))
+        index, name = np.flatnonzero(weight), given.names.y
+        y, ends = y[index], None
+        if is_censored(given.y):
+            ends = read_ends(given.y, name)[index]
+            y, ends = _within_support(ends, support, name)
+        return cls(
+            index,
+            check_support(y, support, name),
+            weight[index],
+            ends,
+            None if group is None else group[index],
+        )
+
+    def take(self, rows: Ints) -> Self:
+        """Return some of the rows."""
+        arrays = {k: a[rows] for k, a in vars(self).items() if a is not None}
+        return replace(self, **arrays)
+
+    def moved_to(self, y: Floats) -> Self:
+        """Return the rows with other targets, whose ranges move with them."""
+        if self.ends is None:
+            return replace(self, y=y)
+        ends = np.where(self.ends == self.y, y, self.ends + (y - self.y))
+        return replace(self, y=y, ends=ends)
+
+    def outcomes(self) -> Floats:
+        """Return all that is known of each target, by which rows are told apart."""
+        return self.y if self.ends is None else np.hstack([self.y, self.ends])
+
+
+def _within_support(
+    ends: Floats, support: DeclaredSupport, name: str
+) -> tuple[Floats, Floats | None]:
+    """Return typical values, and the ends unless every target is exact.
+
+    A range that reaches a bound is open on that side, since nothing lies beyond.
+    """
+    low, high = support.lower.item(), support.upper.item()
+    lower, upper = np.maximum(ends[:, 0], low), np.minimum(ends[:, 1], high)
+    if support.integer:
+        lower, upper = np.ceil(lower), np.floor(upper)
+    if (empty := lower > upper).any():
+        raise ValueError(
+            f"{name} holds the range {ends[empty][0].tolist()}, which has no "
+            f"{'whole number' if support.integer else 'value'} within target_bounds "
+            f"({low}, {high})."
+        )
+    if (exact := lower == upper).all():
+        return lower, None
+    open_below = ~exact & (lower == low)
+    open_above = ~exact & (upper == high)
+    ends = np.stack(
+        [
+            np.where(open_below & ~open_above, -np.inf, lower),
+            np.where(open_above, np.inf, upper),
+        ],
+        axis=1,
+    )
+    y = typical_value(ends)
+    return np.floor(y) if support.integer else y, ends

@@ -1,0 +1,269 @@
+"""Decide what each column holds, and read it as that whatever its dtype.
+
+A column's kind is "number", "date", "duration" or "category". The first three are
+read as numbers (times in seconds, dates since 1970 in UTC) with NaN where missing.
+Categories are read as `Labels` whose levels are sorted, distinct strings. A column
+that had no value in fit is "empty": it may later hold anything, and is read as missing.
+"""
+
+import datetime as dt
+import math
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Literal, SupportsInt, TypeGuard
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+
+from .._checks import Floats
+from ._reading import Column, Labels, Table
+
+MeasureKind = Literal["number", "date", "duration", "empty"]
+Kind = MeasureKind | Literal["category"]
+
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_STRAY_SHARE = 0.1
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ])")
+_KIND_OF_DTYPE: dict[str, MeasureKind] = {"M": "date", "m": "duration"}
+
+
+def declared_categories(spec: object, table: Table) -> NDArray[np.bool_] | None:
+    """Return ``categorical_features`` as a mask, or None for "from_dtype"."""
+    if isinstance(spec, str) and spec == "from_dtype":
+        return None
+    n_features = table.shape[1]
+    mask = np.zeros(n_features, dtype=bool)
+    chosen = np.asarray([] if spec is None else spec)
+    if chosen.dtype == object:
+        chosen = np.asarray(chosen.tolist())
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biuU"):
+        raise ValueError(
+            'categorical_features must be "from_dtype", None, or a list of column '
+            f"indices, column names or booleans, got {spec!r}."
+        )
+    if chosen.size == 0:
+        return mask
+    if chosen.dtype.kind == "b":
+        if len(chosen) != n_features:
+            raise ValueError(
+                "categorical_features as a boolean mask must have shape "
+                f"({n_features},), got {chosen.shape}."
+            )
+        return chosen
+    if chosen.dtype.kind == "U":
+        if table.feature_names is None:
+            raise ValueError(
+                "categorical_features holds names, but X has no feature names."
+            )
+        if unknown := sorted(set(chosen.tolist()) - set(table.feature_names)):
+            raise ValueError(f"categorical_features names {unknown}, which X lacks.")
+        return np.isin(table.feature_names, chosen)
+    if chosen.min() < 0 or chosen.max() >= n_features:
+        raise ValueError(
+            f"categorical_features as indices must be in [0, {n_features - 1}], "
+            f"got {spec!r}."
+        )
+    mask[chosen] = True
+    return mask
+
+
+def found_categories(table: Table, fallback: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return the mask that "from_dtype" gives, and ``fallback`` for empty columns."""
+    mask = fallback.copy()
+    for j, column in enumerate(table.columns()):
+        kind = infer_kind(column, None, table.title(j))
+        values = parse(column, kind, table.title(j))
+        if isinstance(values, Labels) or not np.isnan(values).all():
+            mask[j] = kind == "category"
+    return mask
+
+
+def has_category_dtype(column: Column) -> bool:
+    return isinstance(column, Labels) and column.source == "category"
+
+
+def infer_kind(column: Column, categorical: bool | None, title: str) -> Kind:
+    """Return a column's kind; ``categorical=None`` leaves that to its content."""
+    if categorical:
+        return "category"
+    if not isinstance(column, Labels):
+        return _KIND_OF_DTYPE.get(column.dtype.kind, "number")
+    if categorical is None and column.source == "category":
+        return "category"
+    # Numerals are codes, unless they are strays among real numbers.
+    n_texts = sum(map(_is_text, column.levels))
+    numerals = categorical is not None or column.source == "strings"
+    numerals |= _STRAY_SHARE * len(column.levels) > n_texts
+    kind: MeasureKind
+    for kind in ("number", "date", "duration"):
+        if kind == "number" and not numerals and n_texts:
+            continue
+        if all(_measure(level, kind) is not None for level in column.levels):
+            return kind
+    if categorical is None:
+        return "category"
+    raise ValueError(
+        f"{title} holds text or mixed values, but is not in categorical_features."
+    )
+
+
+def parse(column: Column, kind: str, title: str) -> Column:
+    """Read a column as the given kind."""
+    if isinstance(column, Labels):
+        if kind == "category":
+            return _by_key(column.codes, column.levels, title)
+        if kind == "empty":
+            return np.full(len(column.codes), np.nan)
+        return _measure_labels(column, kind, title)
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {title} is complex.")
+    if column.dtype.kind == "f" and np.isinf(column).any():
+        raise infinity_error(title)
+    if kind == "category":
+        levels, codes = np.unique(column, return_inverse=True)
+        return _by_key(codes, list(levels), title)
+    if kind == "empty":
+        return np.full(len(column), np.nan)
+    found = _KIND_OF_DTYPE.get(column.dtype.kind, "number")
+    values = column if found == "number" else _seconds(column)
+    if found != kind and not np.isnan(values).all():
+        raise ValueError(f"{title} holds {found}s, but held {kind}s in fit.")
+    return values
+
+
+def parse_sparse(X: NDArray[np.floating] | csr_array, table: Table) -> csr_array:
+    """Return a float64 copy with sorted indices, no duplicates and no stored zeros."""
+    matrix = csr_array(X, dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    infinite = np.isinf(matrix.data)
+    if infinite.any():
+        raise infinity_error(table.title(matrix.indices[infinite.argmax()]))
+    return matrix
+
+
+def time_zones(column: Column, table: Table, j: int) -> set[bool]:
+    """Return whether the dates in column j have a time zone; both if only some do."""
+    if not isinstance(column, Labels):
+        has_dates = column.dtype.kind == "M" and not np.isnat(column).all()
+        return {table.has_zoned_dtype(j)} if has_dates else set()
+    moments = (_iso_date(_text(v).strip()) if _is_text(v) else v for v in column.levels)
+    return {
+        getattr(moment, "tzinfo", None) is not None
+        for moment in moments
+        if not _is_missing(moment)
+    }
+
+
+def infinity_error(title: str) -> ValueError:
+    return ValueError(f"{title} contains infinity. Use NaN for a missing value.")
+
+
+def _measure_labels(column: Labels, kind: str, title: str) -> Floats:
+    measures = [_measure(level, kind) for level in column.levels]
+    if None in measures and kind == "number":
+        measures = [
+            TRUTH_VALUES.get(str(level).strip().lower()) if number is None else number
+            for level, number in zip(column.levels, measures, strict=True)
+        ]
+    if None in measures:
+        level = column.levels[measures.index(None)]
+        raise ValueError(f"{title} holds {level!r}, but held {kind}s in fit.")
+    values = np.array([*measures, np.nan])
+    if np.isinf(values).any():
+        raise infinity_error(title)
+    return values[column.codes]
+
+
+def _by_key(codes: NDArray[np.integer], levels: list[object], title: str) -> Labels:
+    keys = [level if type(level) is str else _key(level, title) for level in levels]
+    distinct = sorted({key for key in keys if key is not None})
+    rank: dict[str | None, int] = {key: i for i, key in enumerate(distinct)}
+    return Labels(np.array([*(rank.get(key, -1) for key in keys), -1])[codes], distinct)
+
+
+def _key(value: object, title: str) -> str | None:
+    """Spell a category so that equal values of any type agree; None if missing."""
+    if _is_missing(value):
+        return None
+    if _is_text(value):
+        return _text(value)
+    if (number := _measure(value, "number")) is not None:
+        if math.isinf(number):
+            raise infinity_error(title)
+        exact = value if isinstance(value, SupportsInt) else number
+        return str(int(exact)) if number.is_integer() else repr(number)
+    if (seconds := _measure(value, "date")) is not None:
+        moment = np.datetime64(round(seconds * 1e3), "ms")
+        return str(np.datetime_as_string(moment, unit="auto"))
+    if (seconds := _measure(value, "duration")) is not None:
+        return f"{seconds!r} s"
+    return str(value)
+
+
+def _measure(value: object, kind: str) -> float | None:
+    """Return one object as a number of the given kind, or None if it is not one."""
+    if _is_text(value):
+        return measure_text(_text(value).strip(), kind)
+    if _is_missing(value):
+        return math.nan
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        matches = _KIND_OF_DTYPE[value.dtype.kind] == kind
+        return float(_seconds(value)) if matches else None
+    if kind == "number" and isinstance(value, Real | Decimal | np.bool_):
+        return float(value)
+    if kind == "date" and isinstance(value, dt.date):
+        return _timestamp(value)
+    if kind == "duration" and isinstance(value, dt.timedelta):
+        return value.total_seconds()
+    if kind == "duration" and isinstance(value, dt.time):
+        return _timestamp(dt.datetime.combine(dt.date(1970, 1, 1), value))
+    return None
+
+
+def measure_text(text: str, kind: str) -> float | None:
+    """Return a numeral or an ISO 8601 date as a number, or None for any other text."""
+    if not text:
+        return math.nan
+    if kind == "date":
+        return None if (moment := _iso_date(text)) is None else _timestamp(moment)
+    try:
+        return float(text) if kind == "number" else None
+    except ValueError:
+        return None
+
+
+def _iso_date(text: str) -> dt.datetime | None:
+    try:
+        return dt.datetime.fromisoformat(text) if _ISO_DATE.match(text) else None
+    except ValueError:
+        return None
+
+
+def _timestamp(moment: dt.date) -> float:
+    if not isinstance(moment, dt.datetime):
+        moment = dt.datetime.combine(moment, dt.time())
+    since = dt.datetime(1970, 1, 1, tzinfo=dt.UTC if moment.tzinfo else None)
+    elapsed = moment - since
+    return elapsed.days * 86_400 + elapsed.seconds + elapsed.microseconds / 1e6
+
+
+def _seconds(values: ArrayLike) -> Floats:
+    """Convert whole seconds apart from the rest, so that all units round alike."""
+    times = np.asarray(values)
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    return whole.astype(np.int64) + (times - whole) / np.timedelta64(1, "s")
+
+
+def _is_text(value: object) -> TypeGuard[str | bytes]:
+    return isinstance(value, str | bytes)
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)

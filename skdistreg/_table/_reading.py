@@ -1,0 +1,308 @@
+"""Split arrays, lists and data frames into columns that need only NumPy.
+
+No data frame library is imported: whoever passes a frame has done so already. pandas is
+read directly, for its object and period columns, and all others through narwhals.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeGuard
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+from .._warning import warn_user
+from ._types import TableLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source = Literal["category", "strings", "objects"]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of Python objects: row i holds ``levels[codes[i]]``.
+
+    Code -1 is a missing value. ``source`` tells what held the column: a categorical
+    dtype, a NumPy string array (which turns numbers into text), or anything else.
+    """
+
+    codes: NDArray[np.integer]
+    levels: list[Any]
+    source: Source = "objects"
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> "Labels":
+        """Select rows, and forget the levels that they do not hold."""
+        codes = self.codes[rows]
+        used = np.flatnonzero(np.bincount(codes + 1)[1:])
+        renumbered = np.full(len(self.levels) + 1, -1)
+        renumbered[used] = np.arange(len(used))
+        return Labels(renumbered[codes], [self.levels[i] for i in used], self.source)
+
+
+Column: TypeAlias = NDArray[Any] | Labels
+
+
+@dataclass(frozen=True)
+class Table:
+    """The caller's X, with its shape checked and its values not yet read."""
+
+    data: Any  # a pandas or narwhals frame, a 2-D array or a CSR matrix
+    name: str
+    feature_names: list[str] | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.data.shape
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.data)
+
+    @property
+    def column_labels(self) -> list[str] | None:
+        """The column names of a pandas frame, if they are not text, spelled as text."""
+        if self.feature_names is not None or not _is_pandas(self.data):
+            return None
+        return [str(label) for label in self.data.columns.tolist()]
+
+    def title(self, j: int) -> str:
+        """Return how a message calls column j."""
+        if self.feature_names:
+            return f"Column {self.feature_names[j]!r} of {self.name}"
+        label = self.data.columns[[j]].tolist()[0] if _is_pandas(self.data) else j
+        return f"Column {label} of {self.name}"
+
+    def has_zoned_dtype(self, j: int) -> bool:
+        """Tell whether column j has a time zone, which `columns` converts to UTC."""
+        if isinstance(self.data, nw.DataFrame):
+            return getattr(self.data[:, j].dtype, "time_zone", None) is not None
+        if _is_pandas(self.data):
+            return getattr(self.data.dtypes.iloc[j], "tz", None) is not None
+        return False
+
+    def columns(self) -> list[Column]:
+        """Return every column; numeric ones are views where possible."""
+        if _is_pandas(self.data):
+            read, raw = _from_pandas, [series for _, series in self.data.items()]
+        elif isinstance(self.data, nw.DataFrame):
+            read, raw = _from_narwhals, list(self.data.iter_columns())
+        else:
+            dense = self.data.toarray() if self.is_sparse else self.data
+            read, raw = from_numpy, list(dense.T)
+        columns = []
+        for j, values in enumerate(raw):
+            try:
+                columns.append(read(values))
+            except TypeError as error:
+                raise TypeError(
+                    f"{self.title(j)} cannot be read ({error}): each value of the "
+                    "argument must be a string, a date, a duration or a number."
+                ) from error
+        return columns
+
+
+def read_table(X: TableLike, owner: str) -> Table:
+    """Check the X of a first fit, and note its feature names."""
+    data = _two_dimensional(X, owner, "X")
+    witness = _named_estimator(owner)()
+    validate_data(witness, _with_names(data), skip_check_array=True)
+    names = getattr(witness, "feature_names_in_", None)
+    return Table(data, "X", None if names is None else names.tolist())
+
+
+def read_matching_table(
+    X: TableLike,
+    owner: str,
+    name: str,
+    n_features: int,
+    feature_names: list[str] | None,
+    column_labels: list[str] | None,
+) -> Table:
+    """Check that X has the columns that were seen in fit."""
+    witness = _named_estimator(owner)()
+    witness.n_features_in_ = n_features
+    if feature_names is not None:
+        witness.feature_names_in_ = np.array(feature_names, dtype=object)
+    try:
+        table = Table(_two_dimensional(X, owner, name), name, feature_names)
+        validate_data(
+            witness, _with_names(table.data), skip_check_array=True, reset=False
+        )
+        if column_labels is not None:
+            _check_labels(table, column_labels)
+    except ValueError as error:
+        if name == "X":
+            raise
+        raise ValueError(f"Invalid {name}. {error}") from error
+    return table
+
+
+def _check_labels(table: Table, fitted: list[str]) -> None:
+    """Compare column names that are not text, which scikit-learn ignores."""
+    labels = table.column_labels
+    if labels is None or labels == fitted:
+        return
+    given, expected = next(
+        (a, b) for a, b in zip(labels, fitted, strict=True) if a != b
+    )
+    difference = f"{table.name} has column {given} where fit had column {expected}"
+    if sorted(labels) == sorted(fitted):
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"{difference}. Select the columns of fit, or pass {table.name}.to_numpy() "
+            "if the positions are right."
+        )
+    # A frame that was made from an array has only these, which say nothing.
+    positions = [str(j) for j in range(len(fitted))]
+    if positions not in (labels, fitted):
+        warn_user(
+            f"{difference}. Columns are matched by position: select those of fit, or "
+            f"pass {table.name}.to_numpy() if the positions are right."
+        )
+
+
+@cache
+def _named_estimator(owner: str) -> type:
+    """Return an estimator class called ``owner``, for scikit-learn's messages."""
+    return type(owner, (BaseEstimator,), {})
+
+
+class _Header:
+    """A frame's shape and column names, in the data frame interchange protocol."""
+
+    def __init__(self, frame: nw.DataFrame) -> None:
+        self.shape, self.columns = frame.shape, frame.columns
+
+    def __dataframe__(self) -> Self:
+        return self
+
+    def column_names(self) -> list[str]:
+        return self.columns
+
+
+def _with_names(data: TableLike) -> object:
+    """Return the table in a form whose column names scikit-learn can read.
+
+    Older releases read them through a protocol that polars 2 dropped.
+    """
+    if not isinstance(data, nw.DataFrame):
+        return data
+    witness = BaseEstimator()
+    validate_data(witness, data.to_native(), skip_check_array=True)
+    return data.to_native() if hasattr(witness, "feature_names_in_") else _Header(data)
+
+
+def _is_pandas(X: object) -> "TypeGuard[pd.DataFrame]":
+    return not isinstance(X, nw.DataFrame) and is_pandas_dataframe(X)
+
+
+def _two_dimensional(X: Any, owner: str, name: str) -> TableLike:
+    """Return a pandas or narwhals frame, a 2-D array or a CSR matrix."""
+    if hasattr(X, "__arrow_c_array__") and hasattr(X, "schema"):  # a RecordBatch
+        X = nw.from_arrow(X, backend="pyarrow")
+    elif not _is_pandas(X):
+        X = nw.from_native(X, eager_only=True, pass_through=True)
+    if _is_pandas(X) or isinstance(X, nw.DataFrame):
+        if 0 not in X.shape:
+            return X
+        X = np.empty(X.shape)  # refused below, in scikit-learn's words
+    elif np.ma.is_masked(X):
+        X = np.where(X.mask, np.nan if X.dtype.kind in "biuf" else None, X.data)
+    elif not sparse.issparse(X):
+        array = np.asarray(X)
+        if array.ndim < 2 and array.dtype == object and array.size:
+            _refuse_other_containers(array.flat[0], name)
+        # NumPy turns the numbers in a list of mixed rows into text.
+        mixed = isinstance(X, list | tuple) and array.dtype.kind in "US"
+        X = np.array(X, dtype=object) if mixed else array
+    return check_array(
+        X,
+        accept_sparse="csr",
+        dtype=None,
+        ensure_all_finite=False,
+        estimator=owner,
+        input_name=name,
+    )
+
+
+def _refuse_other_containers(content: object, name: str) -> None:
+    """Say how to make a table of what NumPy could only wrap."""
+    if isinstance(content, Mapping):
+        raise ValueError(
+            f"{name} must be a table, not a dict or a list of dicts. Pass "
+            f"pandas.DataFrame({name}), or pandas.DataFrame([{name}]) for a dict that "
+            "holds one row."
+        )
+    if hasattr(content, "collect"):
+        raise ValueError(
+            f"{name} must be a table in memory, got a {type(content).__name__}. Pass "
+            f"{name}.collect()."
+        )
+
+
+def from_numpy(values: NDArray[np.generic]) -> Column:
+    """Return a one-dimensional array as a column."""
+    if values.dtype.kind in "biufcmM":
+        return values
+    source: Source = "objects" if values.dtype == object else "strings"
+    return _from_list(values.tolist(), source)
+
+
+def _from_list(items: list[object], source: Source = "objects") -> Column:
+    types = set(map(type, items))
+    if source == "objects" and (types <= {float, np.float64} or types <= {bool}):
+        return np.array(items)
+    seen: dict[object, int] = {}
+    codes = np.array([seen.setdefault(item, len(seen)) for item in items])
+    return Labels(codes, list(seen), source)
+
+
+def _from_pandas(values: "pd.Series") -> Column:
+    dtype = values.dtype
+    if dtype.name == "category":
+        levels = values.cat.categories.tolist()
+        return Labels(values.cat.codes.to_numpy(dtype=np.intp), levels, "category")
+    if dtype.name.startswith("dictionary"):  # Arrow's categories
+        return _from_list(values.tolist(), "category")
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return from_numpy(values.to_numpy())
+    if dtype.name.startswith("period"):
+        return values.dt.to_timestamp().to_numpy()
+    if dtype.name.startswith("datetime64"):  # has a time zone
+        return values.dt.tz_convert(None).to_numpy()
+    if dtype.kind in "bf":
+        return values.to_numpy(dtype=np.float64, na_value=np.nan)
+    if dtype.kind in "iu":
+        floats = values.to_numpy(dtype=np.float64, na_value=np.nan)
+        return floats if _are_exact(floats) else _from_list(values.tolist())
+    codes, levels = values.factorize()
+    return Labels(codes, levels.tolist())
+
+
+def _from_narwhals(values: nw.Series) -> Column:
+    dtype = values.dtype
+    if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration):
+        return values.to_numpy()  # times in UTC
+    # Integers come as floats if some are missing.
+    if (
+        dtype.is_integer()
+        and dtype not in (nw.Int128, nw.UInt128)
+        and _are_exact(numbers := values.to_numpy())
+    ):
+        return numbers
+    is_category = dtype in (nw.Categorical, nw.Enum)
+    return _from_list(values.to_list(), "category" if is_category else "objects")
+
+
+def _are_exact(integers: NDArray[np.floating]) -> bool:
+    """Tell whether floats hold these integers without merging large identifiers."""
+    return not np.any(np.abs(integers) >= 2**53)
