@@ -16,6 +16,7 @@ import platform
 import shlex
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -46,6 +47,11 @@ def obstacle(version, system, machine):
             "skdistreg needs torch 2.5 or later, which is not built for Intel Macs. "
             "On Apple silicon, run the command with an arm64 Python."
         )
+    if (system, machine) == ("Windows", "ARM64"):
+        return (
+            "skdistreg needs torch, which PyPI does not have for Windows on Arm. Run "
+            "the command with an x64 Python, or in WSL."
+        )
     return None
 
 
@@ -75,7 +81,9 @@ def environment(folder):
 def install(python, extra):
     """Install the package with an extra, unless that is done and nothing changed."""
     lists = ROOT / "pyproject.toml", ROOT / "constraints.txt"
-    state = hashlib.sha256(b"".join(map(Path.read_bytes, lists))).hexdigest()
+    # An installation points at its clone, so a copy of both must install again.
+    contents = [os.fsencode(ROOT), *map(Path.read_bytes, lists)]
+    state = hashlib.sha256(b"".join(contents)).hexdigest()
     stamp = python.parents[1] / f".installed-{extra}"
     if stamp.exists() and stamp.read_text() == state:
         return
@@ -98,7 +106,10 @@ def run(python, arguments):
 
 
 def main(arguments):
-    reason = obstacle(sys.version_info, platform.system(), platform.machine())
+    # On Windows, platform names the processor even where an x64 Python is emulated.
+    emulated = sysconfig.get_platform() == "win-amd64"
+    machine = "AMD64" if emulated else platform.machine()
+    reason = obstacle(sys.version_info, platform.system(), machine)
     if reason or len(arguments) != 1 or arguments[0] not in TASKS:
         sys.exit(reason or __doc__)
     extra, commands = TASKS[arguments[0]]

@@ -13,6 +13,7 @@ from ._meta._distributional import DistributionalRegressor
 from ._meta._model_selection import backtest_dist, cross_val_predict_dist
 from ._meta._pooled import PooledRegressor
 from ._meta._residual import ResidualRegressor
+from ._meta._statistic import StatisticRegressor
 from ._meta._wrappers import predict_dist
 from ._persistence._file import load, save
 from ._version import __version__
@@ -29,6 +30,7 @@ __all__ = [
     "NeighborsCRPSRegressor",
     "PooledRegressor",
     "ResidualRegressor",
+    "StatisticRegressor",
     "WeightedCRPSRegressor",
     "__version__",
     "backtest_dist",
@@ -47,3 +49,4 @@ __all__ = [
 
 # Pickles name the public path.
 ConformalRegressor.__module__ = ResidualRegressor.__module__ = __name__
+StatisticRegressor.__module__ = __name__

@@ -9,27 +9,34 @@ from ._checks import Floats, check_finite, read_array
 
 Side: TypeAlias = Literal["right", "left", "interval"]
 
-_ENDS = np.dtype([("lower", np.float64), ("upper", np.float64)])
+_ENDS = ("lower", "upper")
+_WITH_ENTRY = (*_ENDS, "entry")
 
 
-def censored_target(lower: ArrayLike, upper: ArrayLike) -> NDArray[np.void]:
+def censored_target(
+    lower: ArrayLike, upper: ArrayLike, *, entry: ArrayLike | None = None
+) -> NDArray[np.void]:
     """Return a ``y`` that says in which range each target lies, ends included.
 
     Equal ends are an exact value, and an infinite end is open. A machine that still
     ran after 300 days has the range (300, inf), and a reading under a detection limit
     of 0.1 has (-inf, 0.1). scikit-survival's arrays of (event, time) need no
-    converting.
+    converting; in them, censored at c means strictly beyond c.
 
     Parameters
     ----------
     lower, upper : array-like of shape (n,), or float
         The ends of each row's range. At least one of them must be finite.
+    entry : array-like of shape (n,), or float, default=None
+        For delayed entry: a row was only seen because its target exceeded this value,
+        such as the age on joining a study. It is at most ``lower``, and -inf for a row
+        that would have been seen anyway.
 
     Returns
     -------
     structured ndarray of shape (n,)
-        With the fields "lower" and "upper". Splitters, searches and Pipelines pass it
-        on as they do any target.
+        With the fields "lower" and "upper", and "entry" if that is given. Splitters,
+        searches and Pipelines pass it on as they do any target.
 
     Examples
     --------
@@ -41,8 +48,11 @@ def censored_target(lower: ArrayLike, upper: ArrayLike) -> NDArray[np.void]:
     array([120.,  inf])
     """
     ends = _checked_ends(lower, upper, "The censored target")
-    y = np.empty(len(ends), _ENDS)
+    fields = _ENDS if entry is None else _WITH_ENTRY
+    y = np.empty(len(ends), [(field, np.float64) for field in fields])
     y["lower"], y["upper"] = ends.T
+    if entry is not None:
+        y["entry"] = _checked_entry(entry, ends[:, 0], "The censored target")
     return y
 
 
@@ -55,16 +65,47 @@ def read_ends(y: object, name: str = "y") -> Floats:
     """Return the lower and upper ends, (n, 2), of a y that `is_censored`."""
     array = read_array(y, name)
     fields = array.dtype.names or ()
-    if fields == _ENDS.names:
+    if fields in (_ENDS, _WITH_ENTRY):
         return _checked_ends(array["lower"], array["upper"], name)
     if len(fields) == 2 and array.dtype[0].kind == "b" and array.dtype[1].kind in "iuf":
         event, time = array[fields[0]], check_finite(array[fields[1]], name)
-        return _checked_ends(time, np.where(event, time, np.inf), name)
+        # Ranges include their ends, and a row censored at c lasted beyond c.
+        lower = np.where(event, time, np.nextafter(time, np.inf))
+        return _checked_ends(lower, np.where(event, time, np.inf), name)
     raise ValueError(
         f"{name} is a structured array with the fields {list(fields)}. Make a censored "
         "target with skdistreg.censored_target, or give (event, time) with a boolean "
         "event."
     )
+
+
+def read_entry(y: object, name: str = "y") -> Floats | None:
+    """Return the value that each target is known to exceed, (n,), if y has entries.
+
+    It is -inf for a row without one.
+    """
+    if not isinstance(y, np.ndarray) or y.dtype.names != _WITH_ENTRY:
+        return None
+    return _checked_entry(y["entry"], read_ends(y, name)[:, 0], name)
+
+
+def _checked_entry(entry: ArrayLike, lower: Floats, name: str) -> Floats:
+    given = read_array(entry, "entry")
+    try:
+        if given.dtype.kind not in "biufO":
+            raise TypeError("they are text, dates or durations")
+        values = np.broadcast_to(given, lower.shape).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} needs one number as the entry of each row: {error}."
+        ) from error
+    for wrong, cause in [
+        (np.isnan(values), "a missing entry; use -inf for none"),
+        (values > lower, "an entry above its lower end"),
+    ]:
+        if wrong.any():
+            raise ValueError(f"{name} has {cause} (row {wrong.argmax()}).")
+    return values
 
 
 def _checked_ends(lower: ArrayLike, upper: ArrayLike, name: str) -> Floats:

@@ -1,5 +1,6 @@
 """Other libraries' models, wherever a forecaster is taken."""
 
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -177,3 +179,45 @@ def test_the_mixin_takes_a_distribution_of_scipy():
 
     ends = Exponential().predict_interval([[1.0], [2.0]], 0.5)
     assert_allclose(ends, -np.outer([1, 2], np.log([0.75, 0.25])))
+
+
+def test_a_gaussian_process_without_noise_warns():
+    with pytest.warns(UserWarning, match="Add a WhiteKernel"):
+        predict_dist(GaussianProcessRegressor(alpha=0.1).fit(X[:20], Y[:20]), X)
+    for kernel in kernels.WhiteKernel(), 2 * (kernels.RBF() + kernels.WhiteKernel()):
+        model = GaussianProcessRegressor(kernel, optimizer=None).fit(X[:20], Y[:20])
+        with warnings.catch_warnings(action="error"):
+            predict_dist(model, X)
+
+
+@pytest.mark.parametrize(
+    "methods",
+    [
+        {"predict_dist": lambda X: stats.norm(Y, 0)},
+        {"predict": lambda X, return_std: (Y, 0 * Y)},
+    ],
+)
+def test_a_model_without_any_spread_is_named_as_one_of_points(methods):
+    with pytest.warns(UserWarning, match="are 0.*ResidualRegressor"):
+        dist = predict_dist(SimpleNamespace(**methods), X)
+    assert_allclose(dist.crps(Y + 2), 2)
+
+
+@pytest.mark.skipif(not hasattr(stats, "Normal"), reason="needs SciPy 1.15")
+def test_the_new_random_variables_of_scipy():
+    model = SimpleNamespace(predict_dist=lambda X: stats.Normal(mu=Y, sigma=2))
+    assert_allclose(predict_dist(model, X).cdf(1), stats.norm.cdf(1, Y, 2))
+    model = SimpleNamespace(predict_dist=lambda X: stats.Uniform(a=Y, b=Y + 1))
+    with pytest.raises(ValueError, match=r"new random variables, Uniform.*frozen"):
+        predict_dist(model, X)
+
+
+def test_the_logit_normal_of_ngboost():
+    library = pytest.importorskip("ngboost")
+    if not hasattr(library.distns, "LogitNormal"):
+        pytest.skip("needs a newer NGBoost")
+    own = library.distns.LogitNormal(np.array([Y - 2, -X[:, 0]]))
+    dist = predict_dist(SimpleNamespace(pred_dist=lambda X: own), X)
+    truth = stats.johnsonsb(-own.mu / own.sigma, 1 / own.sigma)
+    assert_allclose(dist.quantile(0.9), truth.ppf(0.9))
+    assert_allclose(dist.logpdf(0.4), truth.logpdf(0.4), rtol=1e-6)

@@ -17,7 +17,11 @@ X, Y = linear_data(40)
 MODEL = LeastSquares().fit(X, Y)
 MEAN, SCALE = MODEL.predict(X), MODEL.scale_
 ORDER = X[:, 0].argsort()
-OF_FORECASTS = [getattr(plots, name) for name in plots.__all__ if "Loss" not in name]
+OF_FORECASTS = [
+    getattr(plots, name)
+    for name in plots.__all__
+    if hasattr(getattr(plots, name), "from_predictions")
+]
 each_display = pytest.mark.parametrize("kind", OF_FORECASTS)
 
 
@@ -189,3 +193,14 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"skdistreg\[plot\]"):
         plots.FanChartDisplay.from_estimator(MODEL, X)
+
+
+@each_display
+def test_dollar_signs_in_names_stay_text(kind):
+    name = "US$ in % of A$"
+    frame = pd.DataFrame(X, columns=[name, "other"])
+    option = "x" if kind.__name__.startswith(("Fan", "Conditional")) else "name"
+    display = kind.from_estimator(
+        LeastSquares().fit(frame, Y), frame, Y, **{option: name}
+    )
+    display.figure_.draw_without_rendering()

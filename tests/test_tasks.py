@@ -1,5 +1,6 @@
 """The script that sets up a clone."""
 
+import shutil
 import subprocess
 import sys
 import venv
@@ -14,6 +15,7 @@ import tasks
     [
         (((3, 10, 9), "Linux", "x86_64"), "3.11 or later, and this is 3.10"),
         (((3, 12, 0), "Darwin", "x86_64"), "Intel Macs"),
+        (((3, 12, 0), "Windows", "ARM64"), "Windows on Arm"),
         (((3, 11, 0), "Darwin", "arm64"), None),
         (((3, 14, 1), "Windows", "AMD64"), None),
     ],
@@ -53,3 +55,17 @@ def test_an_environment_without_pip_gets_it_and_keeps_its_packages(tmp_path):
 def test_a_failing_command_ends_the_task_with_its_status():
     with pytest.raises(SystemExit, match="3"):
         tasks.run(sys.executable, ["-c", "raise SystemExit(3)"])
+
+
+def test_a_copied_clone_installs_its_own_code(tmp_path, monkeypatch):
+    installed = []
+    monkeypatch.setattr(tasks, "run", lambda *_: installed.append(tasks.ROOT.name))
+    (tmp_path / "first/.venv").mkdir(parents=True)
+    for name in "pyproject.toml", "constraints.txt":
+        (tmp_path / "first" / name).touch()
+    for name in "first", "first", "copy", "copy":
+        if not (tmp_path / name).exists():
+            shutil.copytree(tmp_path / "first", tmp_path / name)
+        monkeypatch.setattr(tasks, "ROOT", tmp_path / name)
+        tasks.install(tasks.ROOT / ".venv/bin/python", "test")
+    assert installed == ["first", "copy"]

@@ -12,7 +12,7 @@ from typing import Any
 _CLASSES = {
     "skdistreg": """CRPSRegressor ConformalRegressor DENSERegressor
         DeepEnsembleRegressor DistributionalRegressor KernelCRPSRegressor MDNRegressor
-        NeighborsCRPSRegressor PooledRegressor ResidualRegressor
+        NeighborsCRPSRegressor PooledRegressor ResidualRegressor StatisticRegressor
         WeightedCRPSRegressor""",
     "sklearn.compose": """ColumnTransformer TransformedTargetRegressor
         make_column_selector""",

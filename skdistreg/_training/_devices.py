@@ -1,5 +1,6 @@
 """Which device to use, found by trying what the work will ask of it."""
 
+import re
 from collections.abc import Callable
 
 import torch
@@ -9,6 +10,9 @@ from .._warning import warn_user
 from ._modes import plain_torch
 
 Device = str | torch.device
+
+# How torch, CUDA and cuBLAS say that other work has taken the card.
+_OCCUPIED = re.compile("out of memory|ALLOC_FAILED|busy")
 
 
 def _take_step(device: torch.device) -> None:
@@ -54,9 +58,12 @@ def resolve_device(device: Device) -> torch.device:
             return torch.device("cpu")
         # torch also finds cards that its build has no kernels for.
         if fault := _fault(lambda: _take_step(torch.device("cuda"))):
+            cause = "This build of torch cannot train on the CUDA GPU"
+            cure = "Install a build for the card"
+            if _OCCUPIED.search(fault):
+                cause, cure = "The CUDA GPU is out of memory or busy", "Free it"
             warn_user(
-                f"This build of torch cannot train on the CUDA GPU ({fault}), so the "
-                "CPU is used. Install a build for the card, or pass device='cpu'."
+                f"{cause} ({fault}), so the CPU is used. {cure}, or pass device='cpu'."
             )
         return torch.device("cpu" if fault else "cuda")
     if fault := _fault(lambda: _take_step(torch.device(device))):

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from .._checks import Floats
-from ._arrays import LEVEL_SLACK, Bools
+from ._arrays import Bools
 from ._atoms import Atoms, Integrand
-from ._block import Block
+from ._block import Block, at_least
 from ._support import Support
 
 
@@ -51,9 +51,12 @@ class Affine(Block):
     def _to_latent(self, y: Floats) -> tuple[Floats, Floats]:
         """Return y's latent values, and a bound on their rounding errors."""
         factor = np.where(self.constant, 1.0, self.factor)
-        size = np.maximum(np.abs(y), np.abs(self.shift))
-        errors = 4 * np.spacing(size) * np.abs(self.divisor / factor)
+        errors = self._rounding(y) * np.abs(self.divisor / factor)
         return (y - self.shift) * self.divisor / factor, errors
+
+    def _rounding(self, y: Floats) -> Floats:
+        """Return how far rounding may have moved a point mass that is meant for y."""
+        return 4 * np.spacing(np.maximum(np.abs(y), np.abs(self.shift)))
 
     def _map_atoms(self, latent: Atoms) -> Atoms:
         return Atoms(self._to_target(latent.values), latent.weights, latent.members)
@@ -89,12 +92,17 @@ class Affine(Block):
         return self._to_target(self.block.quantile(latent_levels))
 
     def cdf(self, y: Floats, strict: bool = False) -> Floats:
+        if self.support.integer:  # whole numbers have no rounding errors to allow for
+            y = np.ceil(y) if strict else np.floor(y)
         if self.discrete:
-            return self._mapped.cdf(y, strict)
+            return self._mapped.cdf(y + (-1) ** strict * self._rounding(y), strict)
         return self._tail(y, strict, above=False)
 
     def sf(self, y: Floats) -> Floats:
-        return self._mapped.sf(y) if self.discrete else self._tail(y, False, above=True)
+        y = np.floor(y) if self.support.integer else y
+        if self.discrete:
+            return self._mapped.sf(y + self._rounding(y))
+        return self._tail(y, False, above=True)
 
     def _tail(self, y: Floats, strict: bool, above: bool) -> Floats:
         """Return P(Y <= y), or P(Y < y) if strict; or if ``above``, the rest."""
@@ -156,9 +164,4 @@ def _tail_of(block: Block, cut: Floats, strict: bool, above: bool) -> Floats:
     """Return a block's cdf at some points, or if ``above``, what it leaves of 1."""
     if not above:
         return block.cdf(cut, strict)
-    beyond = block.sf(cut)
-    if not strict:
-        return beyond
-    # sf is accurate far out in the tail, but lacks a point mass on the cut itself.
-    with_mass = 1 - block.cdf(cut, strict=True)
-    return np.where(with_mass > beyond + LEVEL_SLACK, with_mass, beyond)
+    return at_least(block, cut) if strict else block.sf(cut)

@@ -41,7 +41,7 @@ class Arithmetic(Chunked):
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def _read_operand(self, other: ArrayLike) -> Floats:
+    def _read_operand(self, other: ArrayLike, name: str = "The operand") -> Floats:
         """Return a copy of the numbers, with shape (n, 1, 1) or (n, k, 1)."""
         if isinstance(other, Chunked):
             raise TypeError(
@@ -49,7 +49,7 @@ class Arithmetic(Chunked):
                 "how they depend on each other. If they are independent, combine their "
                 "samples and pass the result to Distribution.from_draws."
             )
-        n, numbers = len(self), np.array(read_target64(other, "The operand"))
+        n, numbers = len(self), np.array(read_target64(other, name))
         if numbers.shape in [(), (n,)]:
             return np.broadcast_to(numbers, n).reshape(n, 1, 1)
         if self._outputs and numbers.shape in [
@@ -62,7 +62,7 @@ class Arithmetic(Chunked):
         if self._outputs:
             shapes += f", {(1, *self._outputs)} or {(n, *self._outputs)}"
         raise ValueError(
-            f"The operand must be a number or have shape {shapes}, got {numbers.shape}."
+            f"{name} must be a number or have shape {shapes}, got {numbers.shape}."
         )
 
     def _rescale(

@@ -1,9 +1,10 @@
 """Row-wise array operations that NumPy lacks."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._checks import Floats
 
@@ -151,6 +152,20 @@ def split_variance(
     centres = sums / np.maximum(shares, TINY)[:, None]
     residuals = centred - np.repeat(centres, counts, axis=-1)
     return weighted_sum(residuals**2, weights), weighted_sum(centres**2, shares)
+
+
+def number_labels(by: ArrayLike, n_rows: int) -> Ints:
+    """Return the position of each row's label among the sorted, distinct labels."""
+    labels = np.asarray(by)
+    if labels.shape != (n_rows,):
+        raise ValueError(
+            f"by must hold one label for each of the {n_rows} rows, got shape "
+            f"{labels.shape}."
+        )
+    with suppress(TypeError):
+        if np.all((labels == labels) & np.not_equal(labels, np.array(None))):
+            return np.unique(labels, return_inverse=True)[1]
+    raise ValueError("by must hold labels that can be sorted, and no missing ones.")
 
 
 def even_levels(n: int) -> Floats:

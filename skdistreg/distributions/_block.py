@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from .._checks import Floats
-from ._arrays import Bools, mixture_std, safe_log
+from ._arrays import LEVEL_SLACK, Bools, mixture_std, safe_log, take_rows
 from ._atoms import Atoms, Integrand
 from ._support import Support
 
@@ -97,7 +97,8 @@ class Block(ABC):
         ordinary = (variance > 1e-280) & (variance < 1e280)
         if ordinary.all():
             return np.sqrt(variance)
-        return np.where(ordinary, np.sqrt(variance), mixture_std(*self._parts()))
+        with np.errstate(invalid="ignore"):
+            return np.where(ordinary, np.sqrt(variance), mixture_std(*self._parts()))
 
     def _parts(self) -> tuple[Floats, Floats | float, Floats]:
         """Return the means, standard deviations (n, k, m) and weights of parts."""
@@ -128,6 +129,39 @@ class Block(ABC):
         return self.atoms(joint=self.n_outputs > 1).crps(y)
 
 
+def at_least(block: Block, y: Floats) -> Floats:
+    """Return marginal P(Y >= y) at y (n, k, j)."""
+    # sf is accurate far out in the tail, but may lack a point mass on y itself.
+    beyond = block.sf(np.nextafter(y, -np.inf))
+    with_mass = 1 - block.cdf(y, strict=True)
+    return np.where(with_mass > beyond + LEVEL_SLACK, with_mass, beyond)
+
+
+def with_exact_masses(block: Block, values: Floats) -> Atoms:
+    """Give each of some rising values (n, 1, m) the probability that is nearest to it.
+
+    Quadrature is coarse across the steps of a count's cdf, and this is not.
+    """
+    middles = (values[..., :-1] + values[..., 1:]) / 2
+    cuts = (block.cdf(middles) + block.cdf(middles, strict=True))[:, 0] / 2
+    return Atoms(values, np.maximum(np.diff(cuts, prepend=0, append=1), 0))
+
+
+def distinct_atoms(block: Block) -> Atoms:
+    """Return one output's atoms in rising order, with equal ones merged.
+
+    A row with fewer atoms than another repeats its last, without weight.
+    """
+    values, _, levels = block.atoms().ordered
+    last = np.diff(values, append=np.inf) > 0
+    index = np.sort(np.where(last, np.arange(last.shape[-1]), last.shape[-1] - 1))
+    index = index[..., : max(last.sum(axis=-1).max(), 2)]
+    values, levels = take_rows(values, index), take_rows(levels, index)
+    if block.support.integer and not block.discrete:
+        return with_exact_masses(block, values)
+    return Atoms(values, np.diff(levels[:, 0], prepend=0))
+
+
 def range_levels(block: Block, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     """Return P(Y < lower) and P(Y <= upper) at ends (n, k, j) that may be infinite."""
     low, high = (np.where(np.isinf(end), 0.0, end) for end in (lower, upper))
@@ -143,7 +177,7 @@ def log_probability(block: Block, ends: Floats) -> Floats:
     lower, upper = ends[:, None, :1], ends[:, None, 1:]
     low, high = (np.where(np.isinf(end), 0.0, end) for end in (lower, upper))
     below, up_to = range_levels(block, lower, upper)
-    from_on = block.sf(np.nextafter(low, -np.inf))
+    from_on = at_least(block, low)
     above = np.where(np.isinf(upper), 0.0, block.sf(high))
     # The difference is taken in the nearer tail, where it is accurate.
     mass = np.where(below < 0.5, up_to - below, from_on - above).clip(0, 1)

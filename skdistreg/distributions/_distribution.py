@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._censoring import is_censored, read_ends
+from .._censoring import is_censored, read_ends, read_entry
 from .._checks import (
     MAX_DRAWS,
     MAX_OUTPUTS,
@@ -20,11 +20,14 @@ from .._checks import (
     check_levels,
     read_target64,
 )
+from ._above import Above
 from ._arithmetic import Arithmetic
-from ._arrays import Ints
+from ._arrays import Ints, number_labels
 from ._block import Block, log_probability, range_levels
+from ._convolution import N_POINTS
 from ._shortest import shortest_interval
-from ._sources import Stored, StoredNormals, StoredQuantiles
+from ._sources import Conditioned, Selected, Stored, StoredNormals, StoredQuantiles
+from ._total import Totals
 
 
 class Distribution(Arithmetic):
@@ -196,6 +199,75 @@ class Distribution(Arithmetic):
                 f"j must be below the number of outputs, {self._n_outputs}, got {j}."
             )
         return self._map(methodcaller("marginal", j))
+
+    def given_above(self, value: ArrayLike) -> Self:
+        """Return the forecasts given that each target is strictly above a value.
+
+        Parameters
+        ----------
+        value : float or array-like of shape (n,)
+            One value for all rows, or one for each, such as the age reached so far.
+            Each forecast must give some probability to targets above it.
+
+        Returns
+        -------
+        Distribution
+            Of length n. Subtract ``value`` from it for the remaining life.
+
+        Examples
+        --------
+        >>> from skdistreg.distributions import Distribution
+        >>> Distribution.from_draws([[1, 2, 4, 8]]).given_above(2).mean()
+        array([6.])
+        """
+        self._check_one_output("given_above")
+        values = self._read_operand(value, "value")
+        source = Conditioned(Selected(self._source, self._rows), values)
+        rows = np.arange(len(self))
+        return self._derive(source, rows, self._groups) if len(self) else self
+
+    def sum(self, by: ArrayLike | None = None, *, correlation: float = 0.0) -> Self:
+        """Return the distribution of the total of all rows, or of each group of rows.
+
+        It is computed by convolution, without random numbers. The mean is exact, and
+        quantiles are within about 2% of a standard deviation. Bounds and whole numbers
+        carry over.
+
+        Parameters
+        ----------
+        by : array-like of shape (n,), default=None
+            A label for each row. By default all rows make one total.
+        correlation : float, default=0.0
+            The correlation, in [0, 1], of the normal scores of any two rows of a total
+            (a Gaussian copula). 0 makes them independent, which leaves out all errors
+            that they share. :func:`~skdistreg.metrics.error_correlation` estimates it.
+
+        Returns
+        -------
+        Distribution
+            One row, or one for each label in sorted order.
+
+        Examples
+        --------
+        >>> from skdistreg.distributions import Distribution
+        >>> dist = Distribution.from_normal([10, 20, 5], [3, 4, 1])
+        >>> totals = dist.sum(by=["north", "north", "south"])
+        >>> totals.mean(), totals.std().round(1)
+        (array([30.,  5.]), array([5., 1.]))
+        >>> dist[:2].sum(correlation=0.5).std().round(1)
+        array([6.1])
+        """
+        self._check_one_output("sum")
+        if not len(self):
+            raise ValueError("There are no rows to sum.")
+        shared = check_finite(correlation, "correlation")
+        if shared.ndim or not 0 <= shared <= 1:
+            raise ValueError(
+                f"correlation must be one number in [0, 1], got {correlation!r}."
+            )
+        labels = number_labels(np.zeros(len(self)) if by is None else by, len(self))
+        source = Totals.of(self, labels, float(shared))
+        return self._lazy(source, len(source.members), 2 * N_POINTS)
 
     def mean(self) -> Floats:
         """Return the means, of shape (n,)."""
@@ -406,7 +478,7 @@ class Distribution(Arithmetic):
         ----------
         y : float or array-like
             As for :meth:`cdf`. A :func:`~skdistreg.censored_target` gives the log
-            probability of each range.
+            probability of each range, given its entry if it has one.
 
         Returns
         -------
@@ -420,8 +492,8 @@ class Distribution(Arithmetic):
             more than five outputs.
         """
         if is_censored(y):
-            ends = self._ranges(y)
-            return self._collect(lambda block, rows: log_probability(block, ends[rows]))
+            ends, given = self._ranges(y), _given_entry(y)
+            return self._collect(lambda b, r: log_probability(given(b, r), ends[r]))
         return self._evaluate(lambda block, points: block.logpdf(points), y, joint=True)
 
     def pdf(self, y: ArrayLike) -> Floats:
@@ -452,6 +524,7 @@ class Distribution(Arithmetic):
         ----------
         y : float or array-like of shape (n,) or (n, k)
             The observed targets, which may be a :func:`~skdistreg.censored_target`.
+            If it has entries, the forecasts are taken given those.
         random_state : int, RandomState, Generator or None, default=None
             Places each value between P(Y < y) and P(Y <= y), or for a range between
             P(Y < lower) and P(Y <= upper).
@@ -466,9 +539,10 @@ class Distribution(Arithmetic):
         else:
             lower = upper = self._per_row(read_target64(y))[..., None]
         shares = check_generator(random_state).random(lower.shape)
+        given = _given_entry(y)
 
         def compute(block: Block, rows: Ints) -> Floats:
-            below, up_to = range_levels(block, lower[rows], upper[rows])
+            below, up_to = range_levels(given(block, rows), lower[rows], upper[rows])
             return below + shares[rows] * (up_to - below)
 
         return self._collect(compute, *self._outputs)
@@ -495,6 +569,13 @@ class Distribution(Arithmetic):
             *self._outputs,
             in_order=True,
         )
+
+    def _check_one_output(self, method: str) -> None:
+        if self._n_outputs > 1:
+            raise ValueError(
+                f"{method} needs forecasts of one output, but these have "
+                f"{self._n_outputs}. Choose one with marginal(j)."
+            )
 
     def _row_levels(self, levels: ArrayLike, name: str) -> Floats:
         """Return one level for each row, (n, 1, 1)."""
@@ -541,3 +622,10 @@ class Distribution(Arithmetic):
             shape = () if joint else self._outputs
             points = self._per_row(values)[..., None]
         return self._collect(lambda block, rows: function(block, points[rows]), *shape)
+
+
+def _given_entry(y: object) -> Callable[[Block, Ints], Block]:
+    """Return what conditions the block of some rows on y's entries, if it has any."""
+    if (entry := read_entry(y)) is None:
+        return lambda block, _: block
+    return lambda block, rows: Above(block, entry[rows, None, None])

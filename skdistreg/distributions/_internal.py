@@ -7,6 +7,7 @@ A kind of forecast is a `Block`, such as `Draws`, `GaussianMixture` or `Pool`.
 """
 
 from . import _conformal as conformal
+from ._above import Above
 from ._affine import Affine
 from ._arrays import (
     LEVEL_SLACK,
@@ -14,11 +15,12 @@ from ._arrays import (
     Ints,
     binary_unit,
     even_levels,
+    number_labels,
     pieces,
     root_sum_squares,
 )
 from ._atoms import NEGLIGIBLE, Atoms, sorted_crps
-from ._block import Block, log_probability
+from ._block import Block, at_least, distinct_atoms, log_probability, range_levels
 from ._bound_masses import fit_bound_mass, mass_on
 from ._chunked import chunk_rows
 from ._compose import (
@@ -53,6 +55,7 @@ __all__ = [
     "NEGLIGIBLE",
     "PAPER_SMOOTHING",
     "REAL_LINE",
+    "Above",
     "Affine",
     "Atoms",
     "Block",
@@ -69,6 +72,7 @@ __all__ = [
     "Transformed",
     "Warped",
     "apply_map",
+    "at_least",
     "binary_unit",
     "chunk_rows",
     "collect",
@@ -78,6 +82,7 @@ __all__ = [
     "confine",
     "conformal",
     "count_outputs",
+    "distinct_atoms",
     "even_levels",
     "first_block",
     "fit_bound_mass",
@@ -88,10 +93,12 @@ __all__ = [
     "map_blocks",
     "mass_on",
     "mean_slope",
+    "number_labels",
     "on_threads",
     "output_shape",
     "parametric_block",
     "pieces",
+    "range_levels",
     "root_sum_squares",
     "sharpen_levels",
     "sorted_crps",

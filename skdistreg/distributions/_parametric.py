@@ -10,8 +10,7 @@ from scipy import stats
 from .._checks import Floats
 from ._arrays import Bools, Ints
 from ._atoms import Atoms
-from ._block import Block
-from ._gaussian import GaussianMixture
+from ._block import Block, with_exact_masses
 from ._support import Support
 
 Family: TypeAlias = stats.rv_continuous | stats.rv_discrete
@@ -23,11 +22,6 @@ def parametric_block(
     """Return the block of some rows, given parameters of shape (n,)."""
     args = [array[rows, None] for array in args]
     kwds = {name: array[rows, None] for name, array in kwds.items()}
-    if isinstance(family, type(stats.norm)):  # it has more closed forms as a mixture
-        normal = dict(zip(("loc", "scale"), args, strict=False)) | kwds
-        ones = np.ones((len(rows), 1))
-        mean, std = normal.get("loc", 0) * ones, normal.get("scale", 1) * ones
-        return GaussianMixture(ones, mean, std)
     return Parametric(family, args, kwds, len(rows))
 
 
@@ -84,15 +78,13 @@ class Parametric(Block):
 
     def atoms(self, joint: bool = False) -> Atoms:
         rule = super().atoms()
-        if not self.integer:
-            return rule
-        # Quadrature is coarse across steps, so give each value the mass nearest to it.
-        middles = (rule.values[..., :-1] + rule.values[..., 1:]) / 2
-        cuts = (self.cdf(middles) + self.cdf(middles, strict=True))[:, 0] / 2
-        return Atoms(rule.values, np.maximum(np.diff(cuts, prepend=0, append=1), 0))
+        return with_exact_masses(self, rule.values) if self.integer else rule
 
     def mean(self) -> Floats:
         return self._call("mean")
 
     def variance_components(self) -> tuple[Floats, Floats]:
         return self._call("var"), np.zeros((self.n_rows, 1))
+
+    def std(self) -> Floats:
+        return self._call("std")

@@ -100,18 +100,22 @@ class Pool(Block):
         return self._average(lambda block: block.mean())
 
     def variance(self) -> Floats:
-        means = self._each(lambda block: block.mean())
-        within = self._average(lambda block: block.variance())
-        return within + split_variance(means, self.weights, None)[0]
+        return self._average(lambda block: block.variance()) + self._between()
 
     def variance_components(self) -> tuple[Floats, Floats]:
         parts = self._average(lambda block: np.stack(block.variance_components(), 1))
+        return parts[:, 0], parts[:, 1] + self._between()
+
+    def _means(self) -> Floats:
+        """Return the parts' means; one that has none has no finite variance either."""
         means = self._each(lambda block: block.mean())
-        return parts[:, 0], parts[:, 1] + split_variance(means, self.weights, None)[0]
+        return np.where(np.isfinite(means), means, 0.0)
+
+    def _between(self) -> Floats:
+        return split_variance(self._means(), self.weights, None)[0]
 
     def _parts(self) -> tuple[Floats, Floats, Floats]:
-        means = self._each(lambda block: block.mean())
-        return means, self._each(lambda block: block.std()), self.weights
+        return self._means(), self._each(lambda block: block.std()), self.weights
 
     def expect(self, function: Integrand) -> Floats:
         means = self._each(lambda block: block.expect(function))
@@ -178,6 +182,8 @@ class Pool(Block):
         # Only those distances, which do not depend on y, come from quadrature.
         rules = [block.atoms(joint=self.n_outputs > 1) for block in self.blocks]
         origin = self.mean()
+        if not np.isfinite(origin).all():  # any point will do
+            origin = np.where(np.isfinite(origin), origin, y)
         apart = np.stack([rule.crps(origin) for rule in rules], axis=-1)
         gain = weighted_sum(apart, self.weights) - self._merge(rules).crps(origin)
         return self._average(lambda block: block.crps(y)) - gain

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._checks import Floats
+from ._above import Above
 from ._affine import Affine
 from ._arrays import Ints
 from ._block import Block
@@ -75,6 +76,25 @@ class Rescaled:
     def __call__(self, rows: Ints) -> Block:
         operands = {name: array[rows] for name, array in self.operands.items()}
         return Affine(self.source(rows), **operands)
+
+
+@dataclass(eq=False)
+class Conditioned:
+    """Another source's blocks, given that each target exceeds its value, (n, 1, 1)."""
+
+    source: Source
+    values: Floats
+
+    def __call__(self, rows: Ints) -> Block:
+        block = Above(self.source(rows), self.values[rows])
+        if not block.share.all():
+            row = rows[block.share.argmin()]
+            raise ValueError(
+                f"The forecast of row {row} gives no probability to targets above "
+                f"{self.values[row].item():g}, so given_above has no meaning there. "
+                "Select the rows where sf(value) is positive."
+            )
+        return block
 
 
 @dataclass(eq=False)

@@ -97,6 +97,8 @@ class Transformed(Block):
 
     def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
         latent, exists, on_mass = self._locate(y)
+        mass = self.map.to_target(latent)
+        y = np.where(on_mass & (np.abs(mass - y) <= tolerance), mass, y)
         y, gathered = self.map.gathers(y, latent, tolerance)
         return y, exists & (on_mass | gathered)
 

@@ -9,6 +9,7 @@ The scorers, for ``scoring=``, take a fitted model instead and judge its distrib
 """
 
 from skdistreg.metrics._calibration import calibration_error, pit_values
+from skdistreg.metrics._correlation import error_correlation
 from skdistreg.metrics._draws import (
     crps_score,
     crps_skill_score,
@@ -23,8 +24,10 @@ from skdistreg.metrics._quantiles import (
 )
 from skdistreg.metrics._scorers import (
     Scorer,
+    concordance_scorer,
     crps_scorer,
     crps_skill_scorer,
+    make_brier_scorer,
     make_interval_scorer,
     make_pinball_scorer,
     make_threshold_weighted_crps_scorer,
@@ -36,14 +39,17 @@ Scorer.__module__ = __name__  # pickles name the public path
 __all__ = [
     "Scorer",
     "calibration_error",
+    "concordance_scorer",
     "coverage_score",
     "crps_score",
     "crps_scorer",
     "crps_skill_score",
     "crps_skill_scorer",
     "energy_score",
+    "error_correlation",
     "interval_score",
     "interval_width",
+    "make_brier_scorer",
     "make_interval_scorer",
     "make_pinball_scorer",
     "make_threshold_weighted_crps_scorer",

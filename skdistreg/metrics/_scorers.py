@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skdistreg._checks import Floats, check_levels, check_sample_weight
+from skdistreg._checks import Floats, check_finite, check_levels, check_sample_weight
 from skdistreg._estimators._forecaster import mean_score
 from skdistreg._meta._wrappers import predict_dist
 from skdistreg.distributions import Distribution
@@ -23,6 +23,7 @@ from skdistreg.distributions._internal import (
 from skdistreg.metrics._draws import skill, threshold_weighted_crps_score
 from skdistreg.metrics._inputs import check_targets
 from skdistreg.metrics._quantiles import interval_score, pinball_score
+from skdistreg.metrics._survival import brier_score, concordance
 
 Weight = ArrayLike | None
 
@@ -82,8 +83,16 @@ def _crps_skill(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
     return float(np.mean(skills))
 
 
+def _brier(
+    dist: Distribution, y: ArrayLike, weight: Weight, times: list[float]
+) -> float:
+    return -brier_score(dist, y, weight, times)
+
+
 # Pickled searches hold these names and the options: add, but never rename.
 _SCORES: dict[str, Callable[..., float]] = {
+    "brier": _brier,
+    "concordance": concordance,
     "crps": _crps,
     "crps_skill": _crps_skill,
     "interval": _interval,
@@ -176,6 +185,39 @@ crps_scorer = _scorer("crps")
 nll_scorer = _scorer("nll")
 #: The share of the CRPS of the scored targets' own distribution that is removed.
 crps_skill_scorer = _scorer("crps_skill")
+#: Harrell's concordance: how often the medians put two targets in the right order.
+concordance_scorer = _scorer("concordance")
+
+
+def make_brier_scorer(times: ArrayLike) -> Scorer:
+    """Make a scorer of minus the Brier score of surviving beyond some times.
+
+    The Brier score is the mean squared error of ``sf(time)``. Targets may be exact or
+    censored on the right. Each row whose outcome is known is weighted by the inverse
+    of its chance to stay uncensored that long, from a Kaplan-Meier curve of the scored
+    rows; so censoring must not depend on X. A row with an entry counts at the times
+    after it, with the forecast given that entry.
+
+    Parameters
+    ----------
+    times : float or array-like of shape (t,)
+        Values of the target, within the time for which the scored rows were followed.
+
+    Returns
+    -------
+    Scorer
+        Minus the mean score over the times, from -1 to 0.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import make_brier_scorer
+    >>> make_brier_scorer([365, 730])
+    make_brier_scorer(times=[365.0, 730.0])
+    """
+    values = check_finite(times, "times")
+    if values.ndim > 1 or not values.size:
+        raise ValueError(f"times must be a number or a list of numbers, got {times!r}.")
+    return _scorer("brier", times=values.reshape(-1).tolist())
 
 
 def make_pinball_scorer(quantiles: ArrayLike) -> Scorer:

@@ -8,6 +8,7 @@ its ``plot`` draws them again. Drawing needs matplotlib: ``skdistreg[plot]``.
 
 from ._calibration import CalibrationCurveDisplay, PITHistogramDisplay
 from ._density import ConditionalDensityDisplay, DistributionDisplay
+from ._effect import EffectDisplay
 from ._fan import FanChartDisplay
 from ._loss import LossCurveDisplay
 
@@ -15,6 +16,7 @@ __all__ = [
     "CalibrationCurveDisplay",
     "ConditionalDensityDisplay",
     "DistributionDisplay",
+    "EffectDisplay",
     "FanChartDisplay",
     "LossCurveDisplay",
     "PITHistogramDisplay",

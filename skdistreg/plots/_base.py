@@ -47,12 +47,17 @@ class Display:
 
     def _label_rows(self, x: NDArray, label: str) -> None:
         """Name both axes, for targets against positions x."""
-        self.ax_.set(xlabel=label, ylabel="Target")
+        self.ax_.set(xlabel=as_text(label), ylabel="Target")
         if np.asarray(x).dtype.kind == "M":  # full dates would overlap
             from matplotlib.dates import ConciseDateFormatter
 
             axis = self.ax_.xaxis
             axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+
+
+def as_text(name: str) -> str:
+    """Keep matplotlib from reading what stands between dollar signs as a formula."""
+    return str(name).replace("$", r"\$")
 
 
 def one_output(

@@ -13,7 +13,7 @@ from .._checks import Floats, Seed, check_count, check_generator
 from .._meta._wrappers import predict_dist
 from ..distributions import Distribution
 from ..metrics._calibration import pit_values
-from ._base import Display, Forecast, one_output
+from ._base import Display, Forecast, as_text, one_output
 
 _MAX_BINS = 10_000
 
@@ -116,8 +116,9 @@ class PITHistogramDisplay(_PITDisplay):
         """Draw ``n_bins`` bars on ``ax``, or on a new figure, labelled ``name``."""
         n_bins = check_count(n_bins, "n_bins", high=_MAX_BINS)
         ax, n = self._use_axes(ax), len(self.pit)
-        bars = {"alpha": 0.6, "edgecolor": "white", "color": color, "label": name}
-        ax.hist(self.pit, bins=n_bins, range=(0, 1), density=True, **bars)
+        bars = {"alpha": 0.6, "edgecolor": "white", "color": color}
+        label = as_text(name)
+        ax.hist(self.pit, bins=n_bins, range=(0, 1), density=True, label=label, **bars)
         low, high = np.array(binom.interval(0.95, n, 1 / n_bins)) * n_bins / n
         self._draw_reference([1, 1], low, high, "95% range of a bar")
         ax.set(xlabel="PIT value", ylabel="Density", xlim=(0, 1))
@@ -152,7 +153,7 @@ class CalibrationCurveDisplay(_PITDisplay):
         ax, n = self._use_axes(ax), len(self.pit)
         levels = np.linspace(0, 1, 201)
         shares = np.sort(self.pit).searchsorted(levels, side="right") / n
-        ax.plot(levels, shares, color=color, label=name)
+        ax.plot(levels, shares, color=color, label=as_text(name))
         diagonal, gap = np.array([0, 1]), kstwo.ppf(0.95, n)
         self._draw_reference(diagonal, diagonal - gap, diagonal + gap, "95% band")
         ax.set(xlabel="Level of the quantile", ylabel="Share of targets below it")

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from .._checks import Floats, check_count
 from .._meta._wrappers import predict_dist
 from ..distributions import Distribution
-from ..distributions._internal import support_of
+from ..distributions._internal import at_least, collect, support_of
 from ._base import (
     OBSERVED,
     Display,
     Forecast,
     Position,
+    as_text,
     find_column,
     one_output,
     place_rows,
@@ -55,7 +56,9 @@ def _tabulate(dist: Distribution) -> _Table:
             masses.append(dist.cdf(lower))
         if lower < upper < np.inf:
             bounds.append(upper)
-            masses.append(dist.sf(np.nextafter(upper, -np.inf)))
+            masses.append(
+                collect(dist, lambda b: at_least(b, np.full((b.n_rows, 1, 1), upper)))
+            )
     table = np.reshape(masses, (len(bounds), len(dist))).T
     shown = table.max(axis=0) >= _VISIBLE_MASS
     heights = dist.pdf(grid[None])
@@ -157,7 +160,7 @@ class DistributionDisplay(Display):
     ) -> Self:
         """Draw on ``ax``, or on a new figure, in ``color``, labelled with ``name``."""
         ax = self._use_axes(ax)
-        self.mass_ax_ = None
+        self.mass_ax_, name = None, name and as_text(name)
         if len(self.grid):
             ax.plot(self.grid, self.density, color=color, label=name or "Density")
             ax.fill_between(self.grid, self.density, color=color, alpha=0.2, lw=0)

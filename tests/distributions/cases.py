@@ -156,6 +156,13 @@ def _scalar_cases():
 
 
 SCALAR = _scalar_cases()
+ABOVE = np.array([0.0, -2.0, 1.0, 0.3])  # on point masses, between and below them
+CONDITIONED = {
+    f"above-{name}": (SCALAR[name][0].given_above(ABOVE), SCALAR[name][1])
+    for name in """affine-draws affine-integer grown-mixture mixture-interval poisson
+        negated-mixture-integer pooled-draws-integer pooled-quantiles warped-real
+        sharpened-draws-interval""".split()  # noqa: SIM905
+}
 JOINT = {
     "draws": draws(outputs=(2,)),
     "paper": draws(outputs=(2,), smoothing=PAPER_SMOOTHING),

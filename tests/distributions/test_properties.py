@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skdistreg.distributions._internal import first_block, support_of
-from tests.distributions.cases import JOINT, N_ROWS, SCALAR
+from tests.distributions.cases import ABOVE, CONDITIONED, JOINT, N_ROWS, SCALAR
 
 scalar = pytest.mark.parametrize(("dist", "support"), SCALAR.values(), ids=SCALAR)
+ALL = SCALAR | CONDITIONED
+also_conditioned = pytest.mark.parametrize(("dist", "support"), ALL.values(), ids=ALL)
 joint = pytest.mark.parametrize("dist", JOINT.values(), ids=JOINT)
 
 Y = np.array([0.0, 1.0, 2.0, 0.0])
@@ -19,7 +21,7 @@ GRID = (np.arange(-6000, 9000) + 0.5) * STEP  # no midpoint on a bound or an int
 LEVELS = np.array([1e-6, 0.01, 0.1, 0.25, 0.5, 0.8, 0.99, 1 - 1e-6])
 
 
-@scalar
+@also_conditioned
 def test_quantile_is_the_inverse_of_the_cdf(dist, support):
     quantiles = dist.quantile(LEVELS)
     assert support.contains(quantiles).all()
@@ -31,7 +33,7 @@ def test_quantile_is_the_inverse_of_the_cdf(dist, support):
     assert np.all((ends[:, :1] <= quantiles) & (quantiles <= ends[:, 1:]))
 
 
-@scalar
+@also_conditioned
 def test_moments_and_crps_are_integrals_of_the_cdf(dist, support):
     cdf = dist.cdf(GRID[None])
     masses, points = np.diff(cdf), GRID[1:] - STEP / 2
@@ -83,7 +85,7 @@ def test_logpdf_is_finite_exactly_on_the_support(dist, support):
     assert np.all(logs[~inside] == -np.inf)
 
 
-@scalar
+@also_conditioned
 def test_samples_have_uniform_pit_and_independent_rows(dist, support):
     samples = dist.sample(1500, random_state=0)
     assert support.contains(samples).all()
@@ -98,6 +100,28 @@ def test_mass_at_a_bound_is_the_jump_of_the_cdf(name):
     lower = support.lower.item()
     assert_array_equal(dist.cdf(lower - 1e-9), 0)
     assert_allclose(dist.pdf(lower), dist.cdf(lower), atol=5e-3)
+
+
+@scalar
+def test_given_above_rescales_the_upper_tail(dist, support):
+    given, share = dist.given_above(ABOVE), dist.sf(ABOVE)[:, None]
+    y = np.array([[-3, -1.5, 0.5, 2, 2.5, 4]])
+    above = y > ABOVE[:, None]
+    assert_allclose(given.sf(y), np.where(above, dist.sf(y) / share, 1))
+    assert_allclose(given.pdf(y), above * dist.pdf(y) / share)
+    assert_allclose(given.cdf(ABOVE), 0, atol=1e-12)
+    assert np.all(given.quantile(0) > ABOVE)
+
+
+@scalar
+def test_a_sum_has_the_moments_of_its_rows(dist, support):
+    total = dist.sum()
+    assert_allclose(total.mean(), dist.mean().sum())
+    assert_allclose(total.expect(lambda y: y), dist.mean().sum(), atol=2e-3)
+    assert_allclose(total.var(), dist.var().sum(), rtol=2e-3)
+    ends = total.quantile([0, 0.3, 1])
+    assert np.all((N_ROWS * support.lower <= ends) & (ends <= N_ROWS * support.upper))
+    assert not support.integer or np.all(ends % 1 == 0)
 
 
 def results(dist, y):
@@ -115,9 +139,9 @@ def results(dist, y):
 
 @pytest.mark.parametrize(
     ("dist", "y"),
-    [(dist, Y) for dist, _ in SCALAR.values()]
+    [(dist, Y) for dist, _ in ALL.values()]
     + [(dist, np.c_[Y, -Y]) for dist in JOINT.values()],
-    ids=[*SCALAR, *JOINT],
+    ids=[*ALL, *JOINT],
 )
 def test_a_row_alone_and_unpickled_gives_the_same(dist, y):
     alone = pickle.loads(pickle.dumps(dist[2]))

@@ -84,6 +84,19 @@ def test_a_card_that_torch_cannot_drive_is_passed_over(make, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    "error", ["CUDA out of memory.", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED"]
+)
+def test_a_full_card_is_not_blamed_on_the_build(monkeypatch, error):
+    def run_out(device):
+        raise RuntimeError(error)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(_devices, "_take_step", run_out)
+    with pytest.warns(UserWarning, match="^The CUDA GPU is out of memory.*Free it"):
+        assert _devices.resolve_device("auto").type == "cpu"
+
+
+@pytest.mark.parametrize(
     ("name", "params", "lacking"),
     [
         ("CRPS", {"solver": "soap"}, "linalg.qr"),

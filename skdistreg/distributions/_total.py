@@ -1,0 +1,160 @@
+"""The total of several rows, whose normal scores share one Gaussian factor.
+
+Given the factor the rows are independent, and their sum is a convolution. The total is
+the mixture of those sums over a grid of the factor's values.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+from scipy.special import ndtr, ndtri
+from sklearn.tree import DecisionTreeRegressor
+
+from .._checks import Floats
+from ._arrays import Ints, accumulate, binary_unit, mixture_std
+from ._atoms import NEGLIGIBLE
+from ._block import Block, distinct_atoms
+from ._chunked import Chunked
+from ._convolution import N_POINTS, Terms, condense, merge_runs
+from ._draws import Draws
+from ._support import Support
+from .density import DEFAULT_SMOOTHING
+
+_MAX_KINDS = 256  # a total of more rows than this treats similar rows as one kind
+_DROPPED_BITS = 44  # of a float's 52, when the nearly equal points of a kind are merged
+_FACTOR_RANGE = 6.0
+_MAX_SHIFTS = 64  # between two nodes of the factor
+
+
+class Total(Draws):
+    """The points that approximate totals, with the exact means (n, 1) beside them."""
+
+    means: Floats
+
+    def mean(self) -> Floats:
+        return self.means
+
+    def marginal(self, j: int) -> Draws:
+        return super().marginal(j) if self.vector else self
+
+
+@dataclass(eq=False)
+class Totals:
+    """Computes the block of some totals; total i adds the rows ``members[i]``."""
+
+    dist: Chunked
+    members: list[Ints]
+    correlation: float
+    summary: Floats  # (n, 7), the columns of `_summarise`
+    support: Support
+
+    @classmethod
+    def of(cls, dist: Chunked, labels: Ints, correlation: float) -> Self:
+        """Prepare the totals of the rows with the labels 0, 1, 2 and so on."""
+        summary = dist._collect(lambda block, _: _summarise(block), 7)
+        lower, upper, integer = summary[:, 4:].T
+        ends = np.bincount(labels, lower).min(), np.bincount(labels, upper).max()
+        stops = np.bincount(labels).cumsum()[:-1]
+        members = np.split(np.argsort(labels, kind="stable"), stops)
+        return cls(dist, members, correlation, summary, Support(*ends, integer.all()))
+
+    def __call__(self, totals: Ints) -> Block:
+        values, weights = np.zeros((2, len(totals), N_POINTS))
+        means = np.zeros((len(totals), 1))
+        for i, total in enumerate(totals):
+            rows = self.members[total]
+            means[i], centre, _, _, lower, upper, _ = self.summary[rows].sum(axis=0)
+            points, shares = _mix(*self._terms(rows), self.correlation)
+            padded = np.pad(points, (0, N_POINTS - len(points)), "edge")
+            values[i] = np.clip(centre + padded, lower, upper)
+            weights[i, : len(shares)] = shares
+        std = mixture_std(values[:, None], 0.0, weights)
+        block = Total(
+            values.reshape(*weights.shape, *self.dist._outputs),
+            weights,
+            support=self.support,
+            smoothing=DEFAULT_SMOOTHING,
+            unit=np.where(std > 0, std, 1.0),
+        )
+        block.means = means
+        return block
+
+    def _terms(self, rows: Ints) -> tuple[Terms, Floats]:
+        """Return rows less their medians, and the levels (2, m) around each point."""
+        kinds = _find_kinds(self.summary[rows, 2:4])
+        order = np.argsort(kinds, kind="stable")
+        rows, kinds, counts = rows[order], kinds[order], np.bincount(kinds)
+        points = [np.zeros((2, 0))] * len(counts)
+        for places, block in self.dist[rows]._compute_blocks():
+            atoms = distinct_atoms(block)
+            offsets = atoms.values[:, 0] - self.summary[rows[places], 1:2]
+            pairs = np.stack([offsets, atoms.weights])
+            for kind in np.unique(kinds[places]):
+                new = pairs[:, kinds[places] == kind].reshape(2, -1)
+                points[kind] = _merge_near(np.hstack([points[kind], new]))
+        values = np.concatenate([own[0] for own in points])
+        owners = np.repeat(np.arange(len(counts)), [own.shape[1] for own in points])
+        cuts = [np.r_[0, accumulate(own[1])] for own in points]
+        levels = np.hstack([(own[:-1], own[1:]) for own in cuts])
+        order = np.argsort(np.abs(values), kind="stable")
+        terms = Terms(values[order], owners[order], counts, self.support.integer)
+        return terms, levels[:, order]
+
+
+def _summarise(block: Block) -> Floats:
+    """Return each row's mean, median, their gap, spread, bounds and wholeness."""
+    atoms, support = distinct_atoms(block), block.support
+    median = atoms.quantile(np.array([0.5]))[..., 0]
+    spread = mixture_std(atoms.values, 0.0, atoms.weights)
+    whole = np.all(atoms.values % 1 == 0, axis=-1)
+    columns = block.mean(), median, atoms.mean() - median, spread
+    return np.hstack(np.broadcast_arrays(*columns, support.lower, support.upper, whole))
+
+
+def _find_kinds(shapes: Floats) -> Ints:
+    """Number the rows so that those with one number have nearly the same shape.
+
+    Each of them is then replaced by their mixture, which leaves the mean as it is.
+    """
+    if len(shapes) <= _MAX_KINDS:
+        return np.arange(len(shapes))
+    shapes = shapes / binary_unit(shapes, axis=(0, 1)) * len(shapes)
+    tree = DecisionTreeRegressor(max_leaf_nodes=_MAX_KINDS, random_state=0)
+    return np.unique(tree.fit(shapes, shapes).apply(shapes), return_inverse=True)[1]
+
+
+def _merge_near(points: Floats) -> Floats:
+    """Sort values and weights, (2, m), and merge the values that nearly agree."""
+    points = points[:, points[1] > NEGLIGIBLE]
+    values, weights = points.take(np.argsort(points[0]), axis=1)
+    keys = np.sign(values) * (np.abs(values).view(np.int64) >> _DROPPED_BITS)
+    return np.stack(merge_runs(keys, values, weights))
+
+
+def _mix(terms: Terms, levels: Floats, correlation: float) -> tuple[Floats, Floats]:
+    """Return the points of the total and their probabilities."""
+    n_rows = terms.counts.sum()
+    if correlation == 0 or n_rows == 1:
+        return terms.convolve(levels[1] - levels[0])
+    loading, noise = np.sqrt([correlation, max(1 - correlation, NEGLIGIBLE)])
+    # At this spacing, the sums of up to 16 rows at neighbouring nodes overlap.
+    spacing = np.clip(noise / loading / np.sqrt(min(n_rows, 16)), 0.02, 0.5)
+    nodes = np.arange(spacing / 2, _FACTOR_RANGE, spacing)
+    nodes, scores = np.r_[-nodes[::-1], nodes], ndtri(levels)
+    sums = [
+        terms.convolve(np.diff(ndtr((scores - loading * node) / noise), axis=0)[0])
+        for node in nodes
+    ]
+    # Sums of more rows leave gaps, which are filled with shifted copies of them.
+    mean = PchipInterpolator(nodes, [values @ weights for values, weights in sums])
+    parts = []
+    for node, (values, weights) in zip(nodes, sums, strict=True):
+        gap, spread = mean(node, 1) * spacing, np.abs(values - mean(node)) @ weights
+        count = 1 + int(gap / max(spread, gap / _MAX_SHIFTS)) if gap > 0 else 1
+        factors = node + spacing * ((np.arange(count)[:, None] + 0.5) / count - 0.5)
+        shifted = values + (mean(factors) - mean(node))
+        shares = weights * np.exp(-0.5 * factors**2) / count
+        parts.append([shifted.ravel(), shares.ravel()])
+    return condense(*np.hstack(parts))
