@@ -113,6 +113,19 @@ def test_a_pool_finds_the_better_one(kind):
     assert model.score_crps(X, Y) < 1.03 * LeastSquares().fit(X, Y).score_crps(X, Y)
 
 
+class WithHeavyTails(Line):
+    def predict_dist(self, X):
+        return stats.t(self.width, self.line_.predict(X), 0.2)
+
+
+@pytest.mark.parametrize("df", [1.0, 2.0])
+def test_a_pool_takes_a_part_without_a_mean_or_a_variance(df):
+    parts = [("poor", LeastSquares(slope=0)), ("heavy", WithHeavyTails(df))]
+    model = PooledRegressor(parts, random_state=0).fit(X, Y)
+    alone = -metrics.crps_scorer(WithHeavyTails(df).fit(X, Y), X, Y)
+    assert model.score_crps(X, Y) < 1.05 * alone
+
+
 def test_bayesian_ridge():
     model = BayesianRidge().fit(X, Y)
     truth = stats.norm(*model.predict(X, return_std=True))

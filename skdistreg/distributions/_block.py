@@ -91,14 +91,17 @@ class Block(ABC):
         return np.add(*self.variance_components())
 
     def std(self) -> Floats:
-        """Return the standard deviations (n, k), even if their squares overflow."""
+        """Return the standard deviations (n, k), even if their squares overflow.
+
+        They are finite even where the variance does not exist, so that forecasts can
+        be compared by them. `true_std` is not.
+        """
         with np.errstate(over="ignore", invalid="ignore"):
             variance = self.variance()
         ordinary = (variance > 1e-280) & (variance < 1e280)
         if ordinary.all():
             return np.sqrt(variance)
-        with np.errstate(invalid="ignore"):
-            return np.where(ordinary, np.sqrt(variance), mixture_std(*self._parts()))
+        return np.where(ordinary, np.sqrt(variance), mixture_std(*self._parts()))
 
     def _parts(self) -> tuple[Floats, Floats | float, Floats]:
         """Return the means, standard deviations (n, k, m) and weights of parts."""
@@ -127,6 +130,14 @@ class Block(ABC):
     def crps(self, y: Floats) -> Floats:
         """Return the CRPS, for k > 1 the energy score, (n,) at y (n, k)."""
         return self.atoms(joint=self.n_outputs > 1).crps(y)
+
+
+def true_std(block: Block) -> Floats:
+    """Return standard deviations (n, k) that are infinite or NaN with the variance."""
+    std = block.std()
+    with np.errstate(over="ignore", invalid="ignore"):
+        variance = block.variance()
+        return np.where(np.isfinite(variance) | np.isinf(4 * std * std), std, variance)
 
 
 def at_least(block: Block, y: Floats) -> Floats:

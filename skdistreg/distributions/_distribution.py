@@ -23,7 +23,7 @@ from .._checks import (
 from ._above import Above
 from ._arithmetic import Arithmetic
 from ._arrays import Ints, number_labels
-from ._block import Block, log_probability, range_levels
+from ._block import Block, log_probability, range_levels, true_std
 from ._convolution import N_POINTS
 from ._shortest import shortest_interval
 from ._sources import Conditioned, Selected, Stored, StoredNormals, StoredQuantiles
@@ -212,7 +212,8 @@ class Distribution(Arithmetic):
         Returns
         -------
         Distribution
-            Of length n. Subtract ``value`` from it for the remaining life.
+            Of length n. Subtract ``value`` from it for the remaining life. Its density
+            is ``pdf(y) / sf(value)``, so for draws it integrates only roughly to 1.
 
         Examples
         --------
@@ -231,7 +232,7 @@ class Distribution(Arithmetic):
 
         It is computed by convolution, without random numbers. The mean is exact, and
         quantiles are within about 2% of a standard deviation. Bounds and whole numbers
-        carry over.
+        carry over. All of its variance counts as aleatoric.
 
         Parameters
         ----------
@@ -279,7 +280,7 @@ class Distribution(Arithmetic):
 
     def std(self) -> Floats:
         """Return the standard deviations, of shape (n,)."""
-        return self._collect(lambda block, _: block.std(), *self._outputs)
+        return self._collect(lambda block, _: true_std(block), *self._outputs)
 
     def median(self) -> Floats:
         """Return the medians, of shape (n,)."""

@@ -85,6 +85,3 @@ class Parametric(Block):
 
     def variance_components(self) -> tuple[Floats, Floats]:
         return self._call("var"), np.zeros((self.n_rows, 1))
-
-    def std(self) -> Floats:
-        return self._call("std")
