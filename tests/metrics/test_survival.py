@@ -118,3 +118,10 @@ def test_weights_count_as_repeated_rows(scorer):
 def test_a_score_that_the_targets_cannot_tell_is_refused(scorer, upper, message):
     with pytest.raises(ValueError, match=message):
         scorer(EXPONENTIAL, np.ones(2), censored_target([1, 2], upper))
+
+
+def test_censoring_before_a_rows_entry_adds_nothing_to_its_weight():
+    # The second row stands for the first too, which was lost before the third joined.
+    y = censored_target([1, 5, 2.5], [np.inf, 5, 2.5], entry=[0, 0, 2])
+    expected = (2 * (1 - np.exp(-3)) ** 2 + np.exp(-1) ** 2) / 3
+    assert_allclose(-make_brier_scorer(3)(EXPONENTIAL, np.ones(3), y), expected)
