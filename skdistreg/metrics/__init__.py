@@ -9,6 +9,7 @@ The scorers, for ``scoring=``, take a fitted model instead and judge its distrib
 """
 
 from ._calibration import calibration_error, pit_values
+from ._correlation import error_correlation
 from ._draws import (
     crps_score,
     crps_skill_score,
@@ -18,8 +19,10 @@ from ._draws import (
 from ._quantiles import coverage_score, interval_score, interval_width, pinball_score
 from ._scorers import (
     Scorer,
+    concordance_scorer,
     crps_scorer,
     crps_skill_scorer,
+    make_brier_scorer,
     make_interval_scorer,
     make_pinball_scorer,
     make_threshold_weighted_crps_scorer,
@@ -31,14 +34,17 @@ Scorer.__module__ = __name__  # pickles name the public path
 __all__ = [
     "Scorer",
     "calibration_error",
+    "concordance_scorer",
     "coverage_score",
     "crps_score",
     "crps_scorer",
     "crps_skill_score",
     "crps_skill_scorer",
     "energy_score",
+    "error_correlation",
     "interval_score",
     "interval_width",
+    "make_brier_scorer",
     "make_interval_scorer",
     "make_pinball_scorer",
     "make_threshold_weighted_crps_scorer",
