@@ -2,6 +2,7 @@
 
 from . import datasets, distributions, losses, metrics, nn, plots
 from ._censoring import censored_target
+from ._estimators._additive import AdditiveRegressor
 from ._estimators._crps import CRPSRegressor, WeightedCRPSRegressor
 from ._estimators._dense import DENSERegressor
 from ._estimators._forecaster import ForecasterMixin
@@ -19,6 +20,7 @@ from ._persistence._file import load, save
 from ._version import __version__
 
 __all__ = [
+    "AdditiveRegressor",
     "CRPSRegressor",
     "ConformalRegressor",
     "DENSERegressor",

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._checks import Floats, check_finite, read_array
 
-Side: TypeAlias = Literal["right", "left", "interval"]
+Side: TypeAlias = Literal["right", "left", "interval", "entry"]
 
 _ENDS = ("lower", "upper")
 _WITH_ENTRY = (*_ENDS, "entry")

@@ -64,6 +64,12 @@ class Calibration:
             or (only_stretches and block.support.has_masses)
         ):
             return cls()
+        if held.rows.entry is not None or (
+            training.is_monotonic and training.has_exposure
+        ):
+            return (
+                cls()
+            )  # their ranks are conditional, or their means could not be put back
         scores = collect_at(held.dist, score_ranges, held.ranges(), k, 2)
         totals: list[Totals] = []
         if is_exact and not (training.in_time_order or only_stretches):

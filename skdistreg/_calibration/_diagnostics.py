@@ -55,7 +55,9 @@ class Diagnostics:
         y, shares, n = held.rows.y, held.shares, held.n_effective
         is_exact = held.rows.ends is None
         measure = partial(_measure, is_exact=is_exact)
-        covered, crps, means = collect_at(held.dist, measure, held.ranges(), 3).T
+        entry = held.rows.entry
+        dist = held.dist if entry is None else held.dist.given_above(entry.clip(-1e300))
+        covered, crps, means = collect_at(dist, measure, held.ranges(), 3).T
         crps *= max(held.gain, 1.0)  # tuning on these rows has flattered them
         coverage, skill, ratio = float(shares @ covered), math.nan, math.nan
         faults, sure = [], float(stdtrit(max(n - 2, 0.1), _CONFIDENCE))

@@ -26,6 +26,7 @@ class TrainingTargets:
     are_sampled: bool
     in_time_order: bool = False
     has_exposure: bool = False
+    is_monotonic: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Encode a column of labels: which levels are told apart, and how they are matched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from ._text import TextEncoding, fit_text
 
 MAX_ONE_HOT = 16
 MAX_LEVELS = 10_000
+_MANY_LEVELS = 200  # more are learned better as shrunken effects than as vectors
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class CategoryColumn:
     ----------
     levels : list of str or None
         The levels that are told apart. None is the missing level.
-    group : "plain" or "codes"
-        Whether they become an indicator each, or one column of codes.
+    group : "plain", "codes" or None
+        Whether they become an indicator each, one column of codes, or nothing.
     matches_spellings : bool
         Whether another spelling of a level counts as that level.
     unknown_share : float
@@ -37,7 +38,7 @@ class CategoryColumn:
 
     kind: Literal["category"]
     levels: list[str | None]
-    group: Group
+    group: Group | None
     matches_spellings: bool = False
     unknown_share: float = 1.0
     text: TextEncoding | None = None
@@ -45,7 +46,8 @@ class CategoryColumn:
     def groups(self) -> list[Group]:
         """Return the group of each feature that `encode_levels` gives."""
         n_features = 1 if self.group == "codes" else len(self.levels)
-        return [self.group] * n_features + (self.text.groups() if self.text else [])
+        own = [self.group] * n_features if self.group else []
+        return own + (self.text.groups() if self.text else [])
 
     def look_up(self, levels: list[str]) -> NDArray[np.intp]:
         """Return the codes of these levels and, last, of a missing value."""
@@ -53,17 +55,22 @@ class CategoryColumn:
 
     def encode_levels(self, levels: list[str]) -> list[NDArray[np.generic]]:
         """Return each feature's values for these levels and, last, a missing value."""
-        codes = self.look_up(levels)
-        features: list[NDArray[np.generic]] = [codes]
-        if self.group == "plain":
+        features: list[NDArray[np.generic]] = []
+        if self.group == "codes":
+            features = [self.look_up(levels)]
+        elif self.group == "plain":
+            codes = self.look_up(levels)
             features = [codes == code for code in range(1, len(self.levels) + 1)]
         return features + (self.text.encode(levels) if self.text else [])
 
 
 def fit_category(
-    column: Labels, others: list[Column], merged: Merged
+    column: Labels, others: list[Column], merged: Merged, hidden: bool
 ) -> CategoryColumn:
-    """Choose the levels to tell apart; ``others`` are the table's other columns."""
+    """Choose the levels to tell apart; ``others`` are the table's other columns.
+
+    The levels and the words of a ``hidden`` column give no features.
+    """
     names = [None, *column.levels]
     seen = _count(column, merged, merged.count)
     kept = np.flatnonzero(seen)
@@ -77,13 +84,23 @@ def fit_category(
     repeats = _repeats(column, merged)
     known = repeats[kept][repeats[kept] > 1].sum() / repeats.sum()
     is_text = not one_hot and seldom_repeats(column, merged)
+    text = fit_text(column, others, merged.index) if is_text else None
+    group: Group = "plain" if one_hot or len(kept) == 0 else "codes"
     return CategoryColumn(
         kind="category",
         levels=[names[i] for i in kept],
-        group="plain" if one_hot or len(kept) == 0 else "codes",
+        group=None if hidden else group,
         matches_spellings=True,
         unknown_share=float(1 - known),
-        text=fit_text(column, others, merged.index) if is_text else None,
+        text=replace(text, words=[]) if text and hidden else text,
+    )
+
+
+def is_many_valued(column: Labels, merged: Merged) -> bool:
+    """Tell whether a column has a great many levels, or many that seldom repeat."""
+    n_levels = len(column.levels)
+    return n_levels > _MANY_LEVELS or (
+        n_levels > MAX_ONE_HOT and seldom_repeats(column, merged)
     )
 
 

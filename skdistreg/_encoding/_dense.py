@@ -1,7 +1,7 @@
 """Encode the columns of a table as one matrix, [continuous | plain | codes]."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -37,21 +37,28 @@ def fit_dense(
     kinds: list[Kind],
     merged: Merged,
     condition: bool,
-    hidden: Container[int] = (),
+    hidden: Container[int],
+    constrained: Container[int],
 ) -> DenseEncoding:
     """Describe the encoding of parsed columns, from their distinct rows.
 
-    ``hidden`` has the positions of the columns whose values are left out.
+    ``hidden`` has the positions of the columns whose values are left out. The
+    ``constrained`` ones lose their calendar cycles as well.
     """
     index, weight = merged.index, merged.shares()
     specs: list[FittedColumn] = []
     for j, (column, kind) in enumerate(zip(columns, kinds, strict=True)):
         if kind == "category":
             assert isinstance(column, Labels)
-            specs.append(fit_category(column, columns[:j] + columns[j + 1 :], merged))
+            specs.append(
+                fit_category(
+                    column, columns[:j] + columns[j + 1 :], merged, j in hidden
+                )
+            )
         else:
             values = _floats(column, index)
-            specs.append(fit_measure(values, kind, weight, condition, j in hidden))
+            spec = fit_measure(values, kind, weight, condition, j in hidden)
+            specs.append(replace(spec, cycles=[]) if j in constrained else spec)
     copies = None
     continuous = [
         j

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._additive import Estimates
+from .._checks import Floats
 from .._table import Declared, DistinctRows, Given, TableLike
 from .._table._columns import (
     Parsed,
@@ -14,7 +16,9 @@ from .._table._columns import (
     kept_columns,
     numbers_of,
     parse_columns,
+    take_rows,
 )
+from .._table._constraints import read_monotonic
 from .._table._duplicates import duplicates_share
 from .._table._observed import Ints, Observed
 from .._table._parsing import Kind, declared_categories, found_categories, parse_sparse
@@ -22,6 +26,7 @@ from .._table._reading import Table, read_matching_table
 from .._table._support import DeclaredSupport, declare_support
 from ._baseline import Baseline
 from ._dense import DenseEncoding, encode_dense
+from ._guide import Guide
 from ._input_warnings import check_time_zones, warn_of_unknown_values
 from ._layout import Features, Layout
 from ._log_scale import fit_log_scale
@@ -49,10 +54,16 @@ class Encoding:
     from_dtype: bool = False  # whether the categories were found, not declared
     baseline: Baseline | None = None  # if so, ``targets`` describes what remains
     given_support: DeclaredSupport | None = None  # what the parameters said, if known
+    guide: Guide | None = None
+    zones: dict[int, str] = field(
+        default_factory=dict
+    )  # whose clocks dates are read by
+    monotonic: list[int] | None = None  # each column's direction, if any has one
 
     @property
     def layout(self) -> Layout:
-        return self.inputs.layout
+        layout, n_added = self.inputs.layout, self.guide.n_features if self.guide else 0
+        return replace(layout, n_plain=layout.n_plain + n_added)
 
     @property
     def n_outputs(self) -> int:
@@ -106,11 +117,21 @@ class Encoding:
             distinct, Remainder.of(distinct, self.baseline, given.names.y)
         )
 
-    def encode_rows(self, distinct: DistinctRows, remainder: Remainder) -> Rows:
-        """Encode rows that have been read and merged."""
+    def encode_rows(
+        self,
+        distinct: DistinctRows,
+        remainder: Remainder,
+        estimates: list[Estimates] | None = None,
+    ) -> Rows:
+        """Encode rows that have been read and merged.
+
+        Rows that the guide was fitted on come with ``estimates`` that are blind to them.
+        """
         merged, table = distinct.merged, distinct.table
         return Rows(
-            queries=self._queries(distinct.parsed, table, merged.index, np.float32),
+            queries=self._queries(
+                distinct.parsed, table, merged.index, np.float32, estimates
+            ),
             observed=remainder.observed,
             targets=standardise_targets(remainder.y, self.targets),
             y=remainder.y,
@@ -123,17 +144,54 @@ class Encoding:
         )
 
     def _queries(
-        self, parsed: Parsed, table: Table, index: Ints, dtype: DTypeLike
+        self,
+        parsed: Parsed,
+        table: Table,
+        index: Ints,
+        dtype: DTypeLike,
+        estimates: list[Estimates] | None = None,
     ) -> Queries:
+        if estimates is None:
+            estimates = (
+                self.guide.estimate(take_rows(parsed, index)) if self.guide else []
+            )
+        centre = novelty = None
+        if estimates:
+            centre = np.column_stack([own.centre for own in estimates])
+            novelty = np.column_stack([own.novelty for own in estimates])
+
+        def queries(
+            shown: Parsed, shift: Floats | float, factor: Floats | float
+        ) -> Queries:
+            """Return the rows, for a method that learns ``(y - shift) * factor``."""
+            features = self._encode(shown, index, dtype, estimates)
+            if centre is None or novelty is None:
+                return Queries(features)
+            return Queries(
+                features,
+                None,
+                None,
+                estimates,
+                (centre - shift) * factor,
+                novelty * factor,
+            )
+
         if (baseline := self.baseline) is None:
-            return Queries(self._encode(parsed, index, dtype))
-        effects, usual = baseline.effects(parsed, table).take(index), None
-        if baseline.exposure:
-            shown = baseline.shown(parsed, usual_exposure=True)
-            usual = Queries(self._encode(shown, index, dtype))
-        return Queries(
-            self._encode(baseline.shown(parsed), index, dtype), effects, usual
+            return queries(parsed, 0.0, 1.0)
+        effects = baseline.effects(parsed, table).take(index)
+        if (exposure := baseline.exposure) is None:
+            return replace(
+                queries(baseline.shown(parsed), effects.shift, 1.0), effects=effects
+            )
+        per_unit = 1 / np.maximum(effects.exposure, 1e-100)
+        held = 1.0 if exposure.per_unit else exposure.held(effects.exposure)
+        own = queries(baseline.shown(parsed), 0.0, per_unit * held)
+        usual = queries(
+            baseline.shown(parsed, usual_exposure=True),
+            0.0,
+            per_unit * (1.0 if exposure.per_unit else exposure.usual),
         )
+        return replace(own, effects=effects, at_usual_exposure=usual)
 
     def declares(self, target_bounds: object, integer_target: object) -> bool:
         """Tell whether these parameters give the support that was fitted."""
@@ -168,6 +226,11 @@ class Encoding:
                 return True  # even if the dtypes of X differ from those in fit
             chosen = found_categories(table, self.is_categorical)
         return np.array_equal(chosen, self.is_categorical)
+
+    def declares_monotonic(self, spec: object, X: TableLike) -> bool:
+        """Tell whether this parameter gives the fitted monotonic constraints."""
+        given = read_monotonic(spec, self._read(X, "the model", "X"), self._kinds(), [])
+        return self.monotonic == (None if given is None else given.tolist())
 
     def having_seen(self, rows: Rows) -> Self:
         """Return the encoding without the constants and bounds that rows disprove."""
@@ -208,7 +271,7 @@ class Encoding:
         if self.sparse and table.is_sparse:
             return parse_sparse(table.data[kept], table)
         columns, kinds = kept_columns(table, kept), self._kinds()
-        parsed = parse_columns(table, columns, kinds)
+        parsed = parse_columns(table, columns, kinds, self.zones)
         if isinstance(self.inputs, SparseEncoding):
             return parse_sparse(np.array(parsed, dtype=np.float64).T, table)
         check_time_zones(table, columns, kinds, self.zoned)
@@ -216,11 +279,22 @@ class Encoding:
         return parsed
 
     def _encode(
-        self, parsed: Parsed, index: NDArray[np.intp], dtype: DTypeLike
+        self, parsed: Parsed, index: Ints, dtype: DTypeLike, estimates: list[Estimates]
     ) -> Features:
         if isinstance(self.inputs, SparseEncoding):
             return encode_sparse(parsed, self.inputs, index, dtype)
-        return encode_dense(parsed, self.inputs, index, dtype)
+        features = encode_dense(parsed, self.inputs, index, dtype)
+        if not (self.guide and self.guide.replaced):
+            return features
+        first_code = features.shape[1] - len(self.layout.cardinalities)
+        return np.hstack(
+            [
+                features[:, :first_code],
+                self.guide.features(estimates),
+                features[:, first_code:],
+            ],
+            dtype=dtype,
+        )
 
     def _later_dates(self, parsed: Parsed, table: Table) -> str | None:
         if isinstance(self.inputs, SparseEncoding):

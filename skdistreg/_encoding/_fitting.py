@@ -6,13 +6,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive import AdditiveFit, Estimates
 from .._censoring import Side, sides
 from .._table import Dataset, Declared, Given
 from .._table._parsing import has_category_dtype
 from ._baseline import Baseline
 from ._dense import DenseEncoding, fit_dense
 from ._encoding import Encoding
-from ._input_warnings import check_time_zones, warn_of_lost_columns
+from ._guide import Guide
+from ._input_warnings import (
+    check_time_zones,
+    warn_of_lost_columns,
+    warn_of_unsorted_dates,
+)
 from ._rows import Remainder, Rows
 from ._sparse import SparseEncoding, fit_sparse
 from ._targets import fit_targets
@@ -23,6 +29,8 @@ class Encoded:
     """An encoding, the rows to train on, and those to validate on if any are set apart.
 
     ``late`` flags the training rows that are the latest, if those are to be held out.
+    ``left_out`` has the guide's estimates of the rows that it was fitted on, each without
+    its own target, unless the user has set validation rows apart.
     """
 
     encoding: Encoding
@@ -30,11 +38,13 @@ class Encoded:
     validation: Rows | None = None
     late: NDArray[np.bool_] | None = None
     in_time_order: bool = False
+    left_out: Estimates | None = None
 
     def censored_sides(self) -> set[Side]:
         """Return the kinds of censoring. A range that reaches a bound is open there."""
         ranges = [rows.ends for rows in (self.rows, self.validation) if rows]
-        return {side for ends in ranges if ends is not None for side in sides(ends)}
+        found = {side for ends in ranges if ends is not None for side in sides(ends)}
+        return found if self.rows.observed.entry is None else {*found, "entry"}
 
     def split_by_time(self) -> Self:
         """Return the earlier rows to train on, and the late ones to validate on."""
@@ -62,42 +72,60 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
         Whether to scale dense columns robustly, drop constant ones and add whitened
         copies. Otherwise each numeric column is standardised by its mean and sd.
     adapts : bool
-        Whether an end of the targets on which they pile up counts as a bound.
+        Whether an end of the targets on which they pile up counts as a bound, and an
+        additive model guides the methods. A time order or a constraint needs that anyway.
     """
     rows, kinds = dataset.rows, dataset.kinds
     table, parsed, merged = rows.table, rows.parsed, rows.merged
     finds_bounds = adapts and dataset.exposure is None
-    support = dataset.evident_support if finds_bounds else dataset.support
+    support = learned = dataset.evident_support if finds_bounds else dataset.support
     baseline = None
     if dataset.offset is not None or dataset.exposure is not None:
         baseline = Baseline.fit(dataset, support)
-        parsed, support = baseline.shown(parsed), baseline.learned_support
+        parsed = baseline.shown(parsed)
+        support, learned = baseline.support, baseline.learned_support
     remainder = Remainder.of(rows, baseline, "y")
+
+    guide, fits, constrained = None, list[AdditiveFit](), dataset.constrained
+    wants_guide = (condition or dataset.exposure is not None) and len(
+        support.lower
+    ) == 1
+    if (adapts and wants_guide) or dataset.in_time_order or constrained:
+        guide, fits = Guide.fit(dataset, remainder.observed, support, condition)
+    hidden = {*constrained, *(guide.replaced if guide else [])}
+    if guide and dataset.in_time_order:
+        hidden.update(guide.models[0].clocks)
+        warn_of_unsorted_dates(dataset)
 
     inputs: DenseEncoding | SparseEncoding
     zoned = None
     if isinstance(parsed, list):
-        inputs = fit_dense(parsed, kinds, merged, condition)
+        inputs = fit_dense(parsed, kinds, merged, condition, hidden, constrained)
         zoned = check_time_zones(table, dataset.raw, kinds)
         meant = [not dataset.from_dtype or has_category_dtype(c) for c in dataset.raw]
         warn_of_lost_columns(table, parsed, meant, inputs, merged)
     else:
         inputs = fit_sparse(parsed, merged)
+        inputs.scale[constrained] = 0.0
 
     encoding = Encoding(
         n_features=int(table.shape[1]),
         feature_names=table.feature_names,
         sparse=table.is_sparse,
         inputs=inputs,
-        targets=fit_targets(remainder.y, merged.shares(), support),
+        targets=fit_targets(remainder.y, merged.shares(), learned),
         column_labels=table.column_labels,
         zoned=zoned,
         from_dtype=dataset.from_dtype,
         baseline=baseline,
         given_support=dataset.support,
+        guide=guide,
+        zones=dataset.zones,
+        monotonic=None if dataset.monotonic is None else dataset.monotonic.tolist(),
     )
-    encoded = encoding.encode_rows(rows, remainder)
-    return Encoded(encoding, encoded, None, rows.late, dataset.in_time_order)
+    encoded = encoding.encode_rows(rows, remainder, [fit.out_of_fold for fit in fits])
+    left_out = fits[0].left_out if len(fits) == 1 else None
+    return Encoded(encoding, encoded, None, rows.late, dataset.in_time_order, left_out)
 
 
 def encode_further(

@@ -1,11 +1,12 @@
 """The encoded rows that a model forecasts, or is trained or validated on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive import Estimates
 from .._checks import Floats
 from .._table import DistinctRows
 from .._table._limits import censoring_limits
@@ -27,6 +28,10 @@ class Queries:
         If there is a `Baseline`, what turns a learned value into the caller's target.
     at_usual_exposure : Queries or None
         If there is an exposure, the same rows with one that is typical of training.
+    estimates : list of Estimates
+        If there is a `Guide`, its estimates of each output.
+    centre, novelty : ndarray of shape (n, k), or None
+        The same fields of those, for the part of the target that a method learns.
     later_dates : str or None
         The title of a column that mostly lies beyond the training dates.
     """
@@ -34,6 +39,9 @@ class Queries:
     features: Features
     effects: Effects | None = None
     at_usual_exposure: "Queries | None" = None
+    estimates: list[Estimates] = field(default_factory=list)
+    centre: Floats | None = None
+    novelty: Floats | None = None
     later_dates: str | None = None
 
     def __len__(self) -> int:
@@ -42,10 +50,16 @@ class Queries:
     def take(self, rows: Ints) -> "Queries":
         """Return the given rows."""
         usual = self.at_usual_exposure
+        centre, novelty = (
+            a if a is None else a[rows] for a in (self.centre, self.novelty)
+        )
         return Queries(
             self.features[rows],
             self.effects and self.effects.take(rows),
             None if usual is None else usual.take(rows),
+            [estimates.take(rows) for estimates in self.estimates],
+            centre,
+            novelty,
         )
 
 

@@ -178,9 +178,12 @@ device_ : str
 
     def _check_censoring(self, encoded: Encoded) -> None:
         if refused := sorted(encoded.censored_sides() - self._censoring):
+            kind, able = f"{refused[0]}-censored targets", "MDNRegressor"
+            if refused[0] == "entry":
+                kind, able = "targets with a delayed entry", "AdditiveRegressor"
             raise ValueError(
-                f"{type(self).__name__} cannot learn from {refused[0]}-censored "
-                "targets. Use DistributionalRegressor or MDNRegressor."
+                f"{type(self).__name__} cannot learn from {kind}. Use "
+                f"DistributionalRegressor or {able}."
             )
 
     def predict_dist(self, X: TableLike) -> Distribution:

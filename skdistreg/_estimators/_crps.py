@@ -7,10 +7,11 @@ from .._checks import MAX_COMPONENTS, MAX_DRAWS
 from .._methods._sampling import Sampling, WeightedSampling
 from ._declare import Auto, auto_or, count, parameter, public, sizes
 from ._network import NetworkRegressor
+from ._parameters import MonotonicParameters
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _SamplingRegressor(NetworkRegressor):
+class _SamplingRegressor(NetworkRegressor, MonotonicParameters):
     _censoring = frozenset({"left", "right"})
 
     n_draws: int | Auto = parameter(

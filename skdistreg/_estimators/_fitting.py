@@ -13,7 +13,7 @@ from .._checks import Floats
 from .._encoding import Encoded, Encoding, Rows
 from .._methods import Method, Networks
 from .._methods._networks import build_network
-from .._model import Finish, HeldOut, MemberModel
+from .._model import HeldOut, MemberModel, Prior
 from .._training import (
     Data,
     History,
@@ -81,7 +81,19 @@ class Fitting:
         )
         return Split(data, train, other, held)
 
+    @cached_property
+    def prior(self) -> Prior | None:
+        """How the networks build on the additive model, if they do."""
+        if self.start:
+            return self.start.prior
+        return Prior.fit(self.encoded, self.method.location_output is not None)
+
+    def _as_learned(self, rows: Rows) -> Rows:
+        target = self.method.encoding.targets
+        return self.prior.training_rows(rows, target) if self.prior else rows
+
     def _data(self, rows: Rows) -> Data:
+        rows = self._as_learned(rows)
         fields = self.method.row_fields(rows)
         return Data(rows.features, rows.targets, rows.weight, fields)
 
@@ -94,7 +106,8 @@ class Fitting:
 
     def train(self) -> tuple[NetworkModel, History]:
         """Return the trained model, ready to forecast."""
-        method, progress = self.method, self.progress
+        progress, prior = self.progress, self.prior
+        method = replace(self.method, has_prior=bool(prior and prior.is_input))
         earlier = self.start.predictor if self.start else None
         sequence = np.random.SeedSequence([progress.seed, progress.n_calls])
         forecast_seed, *seeds = sequence.generate_state(self._n_sets + 1).tolist()
@@ -119,18 +132,17 @@ class Fitting:
         weights, history = job.run(self.options.n_jobs)
         outputs = Networks(method, weights, self.backbone).outputs
         streamed = earlier.method if earlier and self.streaming else None
-        rows = self.encoded.rows
+        rows = self._as_learned(self.encoded.rows)
         method = method.after_training(outputs, rows, streamed, forecast_seed)
         predictor = self.kind(method, weights, self.backbone)
-        finish = Finish.of(self.encoded, self.calibrate)
-        return MemberModel(predictor=predictor, finish=finish), history
+        return MemberModel.of(predictor, self.encoded, prior, self.calibrate), history
 
     def repeat(self, validated: NetworkModel, best_share: float) -> NetworkModel:
         """Train on all rows, with the scale and length that suited the latest ones."""
         fitting, encoding = replace(self, stop_share=best_share), self.method.encoding
         if validated.encoding.targets.log_scale and not self.start:
             encoding = encoding.on_log_scale(self.encoded.rows) or encoding
-        return fitting._encoded_by(encoding).train()[0]
+        return replace(fitting._encoded_by(encoding).train()[0], rate=validated.rate)
 
     def on_best_scale(self) -> Self:
         """Return the fitting on a logarithmic scale, if the target has a long tail.

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from .._encoding import Encoded
 from .._methods._kernel import Kernel, KernelOptions, fit_kernel
-from .._model import Finish, HeldOut, MemberModel
+from .._model import HeldOut, MemberModel, Prior
 from .._records import from_plain
 from ._base import MethodRegressor, Outcome, check_one_output
 from ._declare import checked_parameters, count, fill_fields, parameter, public
@@ -105,20 +105,21 @@ n_iter_ : int
         folds = None if earlier or encoded.validation else source.folds(encoded.rows)
         if self.calibrate and (scaled := encoded.encoding.on_log_scale(encoded.rows)):
             encoded = encoded.on_scale_of(scaled)
-        encoding, rows = encoded.encoding, encoded.rows
-        kernel = fit_kernel(encoding, rows, options, draw_seed(self.random_state))
-        model = MemberModel(predictor=kernel, finish=Finish.of(encoded, self.calibrate))
+        rows, prior = encoded.rows, Prior.fit(encoded, is_input=False)
+        learned = prior.training_rows(rows, encoded.encoding.targets) if prior else rows
+        kernel = fit_kernel(
+            encoded.encoding, learned, options, draw_seed(self.random_state)
+        )
+        model = MemberModel.of(kernel, encoded, prior, self.calibrate)
         fitted: dict[str, object] = {"n_iter_": options.max_iter, "device_": "cpu"}
         if earlier:
-            return Outcome(model, None, fitted)
+            return Outcome(replace(model, rate=earlier.model.rate), None, fitted)
         if folds is None:
-            return Outcome(
-                model, HeldOut.of_validation(encoded).forecast(model), fitted
-            )
+            return Outcome(*HeldOut.of_validation(encoded).forecast(model), fitted)
         order = folds.order
         if rows.group is not None:  # only a row that was kept has its group left out
             order = order[np.isin(order, kernel.places)]
-        held = HeldOut.of_folds(encoded, order[None]).forecast(model)
+        model, held = HeldOut.of_folds(encoded, order[None]).forecast(model)
         return Outcome(model, replace(held, gain=kernel.optimism), fitted)
 
     def _model_from_state(self, state: Mapping[str, object]) -> KernelModel:

@@ -181,7 +181,7 @@ validation_fraction_ : float
         (model, history), forecast = fitting.train(), None
         if fitting.split.validates:
             model = self._tuned(model, held := fitting.held_out())
-            forecast = held.forecast(model)
+            model, forecast = held.forecast(model)
 
         fitted = _describe(fitting.split, fitting.settings, history)
         if streaming and start:
@@ -213,6 +213,10 @@ validation_fraction_ : float
         columns = self.offset_column, self.exposure_column
         if not method.encoding.declares_columns(*columns, X):
             changed.append("offset_column or exposure_column")
+        if not method.encoding.declares_monotonic(
+            getattr(self, "monotonic_cst", None), X
+        ):
+            changed.append("monotonic_cst")
         if changed:
             raise ValueError(
                 f"Training cannot carry on, because {', '.join(changed)} changed. "

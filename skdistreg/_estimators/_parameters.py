@@ -1,6 +1,6 @@
 """The parameters that several estimators share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -123,6 +123,19 @@ class CommonParameters:
     def __skdistreg_declared__(self) -> Declared:
         """Return what the parameters say about the data."""
         return fill_fields(Declared, vars(self))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class MonotonicParameters(CommonParameters):
+    """The parameters of every estimator that can obey a monotonic constraint."""
+
+    monotonic_cst: ArrayLike | Mapping[str, int] | None = parameter(
+        None,
+        checked_later("array-like of shape (n_features,) or dict"),
+        """For each column, 1 if the mean and every quantile must rise with it, -1 if
+        they must fall, and otherwise 0. A dict gives these by name. The constraint holds
+        beyond the training range too, but not between a value and a gap.""",
+    )
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -68,7 +68,9 @@ class Source:
         def encode() -> Encoded:
             dataset = self.dataset(declared)
             encoded = encode_dataset(dataset, condition=condition, adapts=adapts)
-            return replace(encoded, validation=self.validation_rows(encoded.encoding))
+            if (validation := self.validation_rows(encoded.encoding)) is None:
+                return encoded
+            return replace(encoded, validation=validation, left_out=None)
 
         return self._once((declared, condition, adapts), encode)
 

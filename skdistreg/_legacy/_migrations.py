@@ -44,7 +44,10 @@ def _from_format_2(kind: type, state: State) -> State:
         model = dict(state["_model"])
         steps, rate = dict(model.pop("calibration")), model.pop("rate", {})
         finish = {key: steps.pop(key) for key in ("tails", "smoothing") if key in steps}
-        state["_model"] = model | {"finish": finish | {"steps": steps}, "rate": rate}
+        state["_model"] = model | {
+            "finish": finish | {"steps": steps},
+            "rate": rate or None,
+        }
     if "_rule" in state:
         state["_rule"] = rule = dict(state["_rule"])
         if strength := rule.pop("sharpening", 0.0):

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._encoding import Encoded
+from .._estimators._additive import AdditiveRegressor
 from .._estimators._base import MethodRegressor
 from .._estimators._crps import WeightedCRPSRegressor
 from .._estimators._declare import checked_parameters, public
@@ -14,13 +15,14 @@ from .._estimators._diagnosed import DIAGNOSTICS_DOC
 from .._estimators._kernel import KernelCRPSRegressor
 from .._estimators._mixture import MDNRegressor
 from .._estimators._neighbors import NeighborsCRPSRegressor
-from .._estimators._parameters import CommonParameters, draw_seed
+from .._estimators._parameters import MonotonicParameters, draw_seed
 from .._estimators._source import Source
 from .._table import Given, TableLike
 from ._pool_fitting import Part, PoolPlan
 from ._pooling import Pooling
 
 _KINDS: dict[str, type[MethodRegressor]] = {
+    "additive": AdditiveRegressor,
     "network": WeightedCRPSRegressor,
     "neighbors": NeighborsCRPSRegressor,
     "kernel": KernelCRPSRegressor,
@@ -28,16 +30,18 @@ _KINDS: dict[str, type[MethodRegressor]] = {
 }
 # The numbers of distinct rows between which each part is worth its time.
 _ROWS = {
+    "additive": (0, float("inf")),
     "network": (30, float("inf")),
     "neighbors": (150, 300_000),
     "kernel": (0, 60_000),
 }
+_PREFERENCE = 1.0  # the rows' worth of evidence that the additive model starts with
 _LEAST_WEIGHT = 0.03  # a lighter part is dropped, which makes forecasts faster
 
 
 @public
 @dataclass(kw_only=True, repr=False, eq=False)
-class DistributionalRegressor(Pooling, CommonParameters):
+class DistributionalRegressor(Pooling, MonotonicParameters):
     """Forecast the whole distribution of a target, with nothing to tune.
 
     **Start here.** Pass your table as it is, with text, dates and gaps. ``predict``
@@ -134,12 +138,15 @@ feature_names_in_ : ndarray of shape (n_features,)
         checked_parameters(self)
         declared, seed = self.__skdistreg_declared__(), draw_seed(self.random_state)
         names = _choose_parts(source.encoded(declared, condition=True, adapts=True))
-        shared = {f.name: getattr(self, f.name) for f in fields(CommonParameters)}
+        shared = self.get_params()
         metadata = {k: getattr(source.train, k) for k in ("sample_weight", "groups")}
         parts = {}
-        for i, name in enumerate(names):
-            own = {"random_state": (seed + i) % 2**32}
-            parts[name] = Part(_KINDS[name]().set_params(**shared | own), metadata)
+        for i, name in enumerate(names, start=-("additive" in names)):
+            known = {entry.name for entry in fields(_KINDS[name])}
+            own = {key: value for key, value in shared.items() if key in known}
+            own["random_state"] = (seed + i) % 2**32
+            part = _KINDS[name]().set_params(**own)
+            parts[name] = Part(part, metadata, _PREFERENCE * (name == "additive"))
         return PoolPlan(
             parts=parts,
             declared=declared,
@@ -151,10 +158,17 @@ feature_names_in_ : ndarray of shape (n_features,)
 
 def _choose_parts(encoded: Encoded) -> list[str]:
     """Return the names of the parts that suit the table and its targets."""
-    if censoring := encoded.censored_sides():
-        return [name for name, kind in _KINDS.items() if censoring <= kind._censoring]
-    n_rows = len(encoded.rows.y)
+    n_rows, encoding = len(encoded.rows.y), encoded.encoding
     names = [name for name, (low, high) in _ROWS.items() if low <= n_rows <= high]
-    if encoded.encoding.n_outputs > 1:
-        return [name for name in names if name != "kernel"] or ["network"]
+    if censoring := encoded.censored_sides():
+        names += ["mixture"] * ("network" in names)
+        names = [name for name in names if censoring <= _KINDS[name]._censoring]
+    if encoding.monotonic:
+        names = [
+            name for name in names if issubclass(_KINDS[name], MonotonicParameters)
+        ]
+    if encoding.n_outputs > 1:
+        return [name for name in names if name not in ("additive", "kernel")] or [
+            "network"
+        ]
     return names

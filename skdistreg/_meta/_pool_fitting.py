@@ -148,8 +148,9 @@ class PoolPlan:
     ) -> tuple[list[int], Mixture]:
         """Return which parts to keep, and their mixture."""
         preference = np.array([part.preference for part in self.parts.values()])
-        # With an exposure, fixed weights keep the mean proportional to it.
-        found = fit_mixture(held, known, preference, not held[0].training.has_exposure)
+        # Fixed weights keep a mean proportional to its exposure, and quantiles monotone.
+        varies = not (held[0].training.has_exposure or held[0].training.is_monotonic)
+        found = fit_mixture(held, known, preference, varies)
         kept = np.flatnonzero(found.mean >= self.least_weight).tolist()
         return kept, found.of_parts(kept)
 
@@ -183,6 +184,7 @@ class PoolPlan:
             training,
             in_time_order=self.declared.in_time_order,
             has_exposure=self.declared.exposure_column is not None,
+            is_monotonic=self.declared.monotonic_cst is not None,
         )
         cross_fit = CrossFit(
             source.train, rows.index, training.in_time_order, self.n_jobs

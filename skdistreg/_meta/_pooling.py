@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from operator import methodcaller
 from typing import ClassVar
 
 import numpy as np
@@ -22,7 +23,13 @@ from .._table import TableLike
 from .._table._support import DeclaredSupport
 from .._warning import each_warning_once
 from ..distributions import Distribution
-from ..distributions._internal import combine, map_blocks, on_threads
+from ..distributions._internal import (
+    collect,
+    combine,
+    count_outputs,
+    map_blocks,
+    on_threads,
+)
 from ._pool_fitting import FittedPool, PoolPlan, confined
 from ._wrappers import predict_dist
 
@@ -142,6 +149,8 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
         ndarray of shape (n, n_estimators)
             Rows sum to 1.
         """
-        spreads = np.stack([d.std().reshape(len(d), -1) for d in self._forecasts(X)], 1)
+        dists = self._forecasts(X)
+        k = count_outputs(dists[0])
+        spreads = np.stack([collect(d, methodcaller("std"), k) for d in dists], axis=1)
         spreads /= spreads.max(1, keepdims=True) + 1e-320
         return self._rule.row_weights(spreads**2)

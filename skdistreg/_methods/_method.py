@@ -15,7 +15,7 @@ from .._checks import Floats
 from .._encoding import Encoding, Features, Rows
 from .._training import Batch, Budget, MemberRandom, Objective
 from ..nn import FeatureEmbedding, MemberMLP
-from ..nn._network import Network
+from ..nn._network import Network, ShiftedNetwork
 from ._backbone import member_backbone
 from ._dropout import UnderDropout, add_dropout, n_masks
 from ._members import Members
@@ -36,6 +36,8 @@ class Method(ABC):
 
     #: Whether the members share their batches and one loss.
     trains_jointly: ClassVar[bool] = False
+    #: Which of the head's outputs a prior forecast is added to; None if none can be.
+    location_output: ClassVar[int | None] = 0
 
     encoding: Encoding
     n_members: int
@@ -47,6 +49,7 @@ class Method(ABC):
     condition_features: bool
     backbone: bool  # whether the trunk is the user's
     dropout: float = 0.0
+    has_prior: bool = False  # whether the last k inputs are a prior forecast
 
     @abstractmethod
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
@@ -101,7 +104,13 @@ class Method(ABC):
             width = mlp.out_features
         else:
             trunk, width = member_backbone(n_members, backbone, embedding.out_features)
-        network = Network(embedding, trunk, self.head(n_members, width, generator))
+        head = self.head(n_members, width, generator)
+        network = Network(embedding, trunk, head)
+        if self.has_prior and self.location_output is not None:
+            shape = n_members, self.n_outputs
+            network = ShiftedNetwork(
+                embedding, trunk, head, shape, self.location_output
+            )
         if self.dropout:
             add_dropout(
                 network, self.dropout, (n_members, self.n_masks, width), generator

@@ -29,6 +29,8 @@ _WEIGHT_SAMPLES = 20
 class Gaussians(Method):
     """A mixture of Gaussians from each member."""
 
+    location_output = 1
+
     n_components: int = 1
 
     @property

@@ -57,6 +57,8 @@ class _NeighborsBudget(Budget):
 class Neighbors(Method):
     """A softmax of minus the distances between rows' learned codes."""
 
+    location_output = None
+
     max_candidates: int
     memory: Memory | None = None
 

@@ -35,11 +35,15 @@ class Finish:
         The kernel density of draws.
     steps : Steps or None
         The calibration of a model of format 1 or 2.
+    keeps_order : bool
+        Whether the tails are appended on the scale of training, where they move with
+        the draws. A forecast whose draws are all higher then has all quantiles higher.
     """
 
     tails: Tails | None = None
     smoothing: Smoothing = field(default_factory=DEFAULT_SMOOTHING.copy)
     steps: Steps | None = None
+    keeps_order: bool = False
 
     @classmethod
     def of(cls, encoded: Encoded, calibrate: bool) -> Self:
@@ -49,6 +53,8 @@ class Finish:
             return cls(smoothing=PAPER_SMOOTHING)
         if len(target.constant) > 1 or target.constant[0]:
             return cls()
+        if encoded.encoding.monotonic:
+            return cls(tails=Tails.unbounded(), keeps_order=True)
         weight = np.maximum(rows.weight / rows.weight.max(), 1e-100)
         return cls(tails=Tails.fit(rows.y[:, 0], weight, target))
 
@@ -67,14 +73,17 @@ class Finish:
         values, weights, labels = members.pooled()
         if steps:
             values = steps.stretch_and_cut(values, weights)
-        if members.standardised:
+        if members.standardised and not self.keeps_order:
             values = target.to_units(values)
         if self.tails:
-            longer, weights = self.tails.extend(
-                values[..., 0], weights, target.support, float(target.scale[0])
-            )
+            support, scale = target.support, float(target.scale[0])
+            if self.keeps_order:
+                support, scale = REAL_LINE, 1.0
+            longer, weights = self.tails.extend(values[..., 0], weights, support, scale)
             values = longer[..., None]
             labels = np.r_[labels, Tails.labels(labels[-1] + 1)]
+        if self.keeps_order:
+            values = target.to_units(values)
         if steps:
             values = steps.bend(values)
         return Draws(

@@ -17,6 +17,7 @@ from .._methods import Members, row_chunks
 from ..distributions._internal import Block, Ints, lazy
 from ._finish import Finish
 from ._members import MemberModel
+from ._prior import RateBlend
 
 _MAX_FLOATS = 2**23  # in the forecasts of all held-out rows
 
@@ -89,12 +90,21 @@ class HeldOut:
         members, _ = self.members(model, self.rows.queries)
         return Finish().apply(members, model.encoding.targets).crps(self.rows.y)
 
-    def forecast(self, model: MemberModel) -> HeldOutForecast:
-        """Return the model's raw forecasts of the rows, in the caller's units."""
+    def forecast(self, model: MemberModel) -> tuple[MemberModel, HeldOutForecast]:
+        """Return the model with its rate, if any, and its raw forecasts of the rows."""
         held = self.first(max(_MAX_FLOATS // model.predictor.forecast_floats, 1))
         queries, n_rows = held.rows.queries, len(held.rows.weight)
         (members, means), gain = held.members(model, queries), 1.0
         ensemble, rate = None, None
+        if queries.at_usual_exposure is not None:
+            rate = model.own_rate(held.members(model, queries.at_usual_exposure)[0])
+            if model.rate and queries.effects and not model.encoding.monotonic:
+                own, additive = (
+                    queries.effects.exposure * rate,
+                    model.additive_mean(queries),
+                )
+                arrays = own[:, 0], additive[:, 0], held.rows.observed.y[:, 0]
+                model = replace(model, rate=RateBlend.fit(*arrays, held.rows.weight))
         if held.owner is not None and held.places is not None:
             whole = partial(_ensemble_block, model, queries, held.places)
             ensemble = lazy(whole, n_rows, model.row_floats)
@@ -102,10 +112,8 @@ class HeldOut:
                 spread = members.clipped(model.encoding.targets).deviation()
                 gain, widening = held._ensemble_effect(means, spread)
                 members = members.widened(np.full((n_rows, 1), widening))
-        if queries.at_usual_exposure is not None:
-            rate = model.own_rate(held.members(model, queries.at_usual_exposure)[0])
         source = partial(_held_out_block, model, members, queries, rate)
-        return HeldOutForecast(
+        return model, HeldOutForecast(
             dist=lazy(source, n_rows, members.values[0].size + 100),
             rows=replace(held.rows.observed, weight=held.rows.weight),
             training=self.training,
@@ -156,6 +164,7 @@ def _training_targets(encoded: Encoded, are_sampled: bool) -> TrainingTargets:
         are_sampled=are_sampled,
         in_time_order=encoded.in_time_order,
         has_exposure=rows.queries.at_usual_exposure is not None,
+        is_monotonic=bool(encoded.encoding.monotonic),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar
 import torch
 
 from .._checks import Floats
-from .._encoding import Encoding, Queries
+from .._encoding import Encoded, Encoding, Queries
 from .._legacy._rate import LinearRate
 from .._methods import Members, Networks, Predictor
 from .._records import from_plain, to_plain
@@ -15,6 +15,7 @@ from .._training import forecast_device
 from ..distributions._internal import Affine, Block, Ints, confine, scale_events
 from ._finish import Finish
 from ._model import Model
+from ._prior import Prior, RateBlend, widen_novel_rows
 
 Fitted = TypeVar("Fitted", bound=Predictor)
 
@@ -30,7 +31,8 @@ class MemberModel(Model, Generic[Fitted]):
 
     predictor: Fitted
     finish: Finish = field(default_factory=Finish)
-    rate: LinearRate | None = None
+    prior: Prior | None = None
+    rate: RateBlend | LinearRate | None = None
 
     @property
     def encoding(self) -> Encoding:
@@ -43,9 +45,28 @@ class MemberModel(Model, Generic[Fitted]):
             3 if baseline and baseline.exposure else 1
         )
 
+    @classmethod
+    def of(
+        cls, predictor: Fitted, encoded: Encoded, prior: Prior | None, calibrate: bool
+    ) -> Self:
+        """Return the raw model of a predictor that was trained on these rows."""
+        has_rates = encoded.encoding.guide and encoded.rows.queries.at_usual_exposure
+        finish, rate = Finish.of(encoded, calibrate), RateBlend() if has_rates else None
+        return cls(predictor=predictor, finish=finish, prior=prior, rate=rate)
+
     def members(self, queries: Queries, places: Ints | None = None) -> Members:
         """Return the members' forecasts; see `Predictor.members` for ``places``."""
-        return self.predictor.members(queries.features, places)
+        target, prior = self.encoding.targets, self.prior
+        features = prior.features(queries, target) if prior else queries.features
+        members = self.predictor.members(features, places)
+        members = prior.added(members, queries, target) if prior else members
+        knows_novelty = not (isinstance(self.predictor, Networks) or prior)
+        return widen_novel_rows(members, queries, self.encoding, knows_novelty)
+
+    def additive_mean(self, queries: Queries) -> Floats:
+        """Return the guide's means, (n, 1)."""
+        assert self.encoding.guide
+        return self.encoding.guide.models[0].block(queries.estimates[0]).mean()
 
     def learned_block(self, members: Members) -> Block:
         """Return the forecast of the part of the target that the method learned."""
@@ -73,16 +94,16 @@ class MemberModel(Model, Generic[Fitted]):
         support = baseline.support.support
         if baseline.exposure and rate is not None:
             assert queries.at_usual_exposure is not None
-            if self.rate:
+            if isinstance(self.rate, LinearRate):
                 rate = self.rate.of(rate, queries.at_usual_exposure.features)
+            mean = exposure * rate
+            if isinstance(self.rate, RateBlend):
+                mean = self.rate.mean(mean, self.additive_mean(queries))
             if support.lower.item() >= 0:
                 usual = baseline.exposure.usual if baseline.exposure.per_unit else 1.0
                 unit = self.encoding.targets.scale * usual
-                return scale_events(block, factor, exposure * rate, support, unit)
-            shift, factor = (
-                exposure * (rate - block.mean()),
-                exposure,
-            )  # gains and losses
+                return scale_events(block, factor, mean, support, unit)
+            shift, factor = mean - exposure * block.mean(), exposure  # gains and losses
         return confine(
             Affine(block, factor[..., None], shift=shift[..., None]), support
         )

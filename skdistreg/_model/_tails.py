@@ -116,6 +116,11 @@ class Tails:
     reach_from_bound: float = 0.0
 
     @classmethod
+    def unbounded(cls) -> Self:
+        """Return tails that are the same wherever the draws lie."""
+        return cls(Tail(_SHARE), Tail(_SHARE))
+
+    @classmethod
     def fit(cls, y: Floats, weight: Floats, target: TargetEncoding) -> Self:
         """Return the tails that taper off beyond the training targets y (n,).
 

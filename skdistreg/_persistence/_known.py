@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 _CLASSES = {
-    "skdistreg": """CRPSRegressor ConformalRegressor DENSERegressor
+    "skdistreg": """AdditiveRegressor CRPSRegressor ConformalRegressor DENSERegressor
         DeepEnsembleRegressor DistributionalRegressor KernelCRPSRegressor MDNRegressor
         NeighborsCRPSRegressor PooledRegressor ResidualRegressor StatisticRegressor
         WeightedCRPSRegressor""",

@@ -1,5 +1,6 @@
 """A table whose values have been read: a list of columns, or a sparse matrix."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import TypeAlias
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._checks import Floats
+from ._local_time import on_local_clock
 from ._parsing import Kind, parse
 from ._reading import Column, Labels, Table
 
@@ -21,10 +23,13 @@ def kept_columns(table: Table, kept: NDArray[np.intp]) -> list[Column]:
 
 
 def parse_columns(
-    table: Table, columns: list[Column], kinds: list[Kind]
+    table: Table, columns: list[Column], kinds: list[Kind], zones: Mapping[int, str]
 ) -> list[Column]:
-    """Read each column as its kind."""
-    return [parse(c, kinds[j], table.title(j)) for j, c in enumerate(columns)]
+    """Read each column as its kind, and dates by the clock of their zone in ``zones``."""
+    parsed = [parse(c, kinds[j], table.title(j)) for j, c in enumerate(columns)]
+    for j, zone in zones.items():
+        parsed[j] = on_local_clock(numbers_of(parsed, j), zone)
+    return parsed
 
 
 def count_rows(parsed: Parsed) -> int:

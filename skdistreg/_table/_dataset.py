@@ -15,10 +15,12 @@ from ._columns import (
     parse_columns,
     take_rows,
 )
+from ._constraints import read_monotonic
 from ._exposure import exposed_rows, warn_of_outlying_exposure
 from ._folds import latest_rows
+from ._local_time import zone_name
 from ._merging import Merged, merge_rows
-from ._observed import Given, Observed
+from ._observed import Given, Ints, Observed
 from ._parsing import Kind, declared_categories, infer_kind, parse_sparse
 from ._reading import Column, Table, read_table
 from ._support import DeclaredSupport, declare_support, with_evident_bounds
@@ -37,6 +39,7 @@ class Declared:
     integer_target: object = False
     offset_column: object = None
     exposure_column: object = None
+    monotonic_cst: object = None
     validation_split: str = "random"
     late_share: float | None = None
 
@@ -98,7 +101,8 @@ class Dataset:
 
     ``offset`` and ``exposure`` are positions of columns. ``raw`` has the columns before
     parsing, unless the table is sparse. ``from_dtype`` says that the categorical
-    columns were found, and not declared.
+    columns were found, and not declared. ``zones`` has the time zones of columns of
+    dates, and ``monotonic`` the direction in which each column must move the forecast.
     """
 
     rows: DistinctRows
@@ -109,6 +113,13 @@ class Dataset:
     in_time_order: bool
     raw: list[Column]
     from_dtype: bool
+    zones: dict[int, str]
+    monotonic: Ints | None
+
+    @property
+    def constrained(self) -> list[int]:
+        """The positions of the columns that have a monotonic constraint."""
+        return [] if self.monotonic is None else np.flatnonzero(self.monotonic).tolist()
 
     @cached_property
     def evident_support(self) -> DeclaredSupport:
@@ -140,6 +151,7 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
             "proportional to its exposure and have an offset."
         )
     raw: list[Column] = []
+    zones: dict[int, str] = {}
     kinds: list[Kind] = ["number"] * table.shape[1]
     if table.is_sparse:
         if categorical is not None and categorical.any():
@@ -156,13 +168,29 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
                     f"{table.title(j)} is the {role}, so it must hold numbers, but it "
                     f"was read as a {kinds[j]}. Convert it."
                 )
-        parsed = parse_columns(table, raw, kinds)
+            if kinds[j] == "date" and (zone := zone_name(table.time_zone(j))):
+                zones[j] = zone
+        parsed = parse_columns(table, raw, kinds, zones)
+    monotonic = read_monotonic(declared.monotonic_cst, table, kinds, [offset, exposure])
+    if monotonic is not None and observed.y.shape[1] > 1:
+        raise ValueError("monotonic_cst needs a single output, but y has several.")
     in_order = declared.in_time_order
     rows = DistinctRows.of(table, parsed, observed, exposure, declared)
     if exposure is not None:
         _check_exposure(rows, exposure, support)
     from_dtype = categorical is None
-    return Dataset(rows, kinds, support, offset, exposure, in_order, raw, from_dtype)
+    return Dataset(
+        rows,
+        kinds,
+        support,
+        offset,
+        exposure,
+        in_order,
+        raw,
+        from_dtype,
+        zones,
+        monotonic,
+    )
 
 
 def _check_exposure(rows: DistinctRows, column: int, support: DeclaredSupport) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._censoring import is_censored, read_ends, typical_value
+from .._censoring import is_censored, read_ends, read_entry, typical_value
 from .._checks import Floats, check_sample_weight, read_array
 from ._parsing import parse
 from ._reading import Labels, from_numpy
@@ -81,6 +81,8 @@ class Observed:
     ends : ndarray of shape (n, 2), or None
         The range of each target, if any is censored.
     group : ndarray of shape (n,), or None
+    entry : ndarray of shape (n,), or None
+        The value that each target had to exceed to be seen, if any had one.
     """
 
     index: Ints
@@ -88,6 +90,7 @@ class Observed:
     weight: Floats
     ends: Floats | None
     group: Ints | None
+    entry: Floats | None = None
 
     @classmethod
     def of(
@@ -96,16 +99,20 @@ class Observed:
         """Drop the rows of weight 0, and check ``y = given.targets(n)`` of the rest."""
         weight, group = given.weights(len(y)), given.group_codes(len(y))
         index, name = np.flatnonzero(weight), given.names.y
-        y, ends = y[index], None
+        y, ends, entry = y[index], None, read_entry(given.y, name)
         if is_censored(given.y):
             ends = read_ends(given.y, name)[index]
             y, ends = _within_support(ends, support, name)
+        entry = None if entry is None or np.isinf(entry[index]).all() else entry[index]
+        if entry is not None and ends is None:
+            ends = np.stack([y, y], axis=1)
         return cls(
             index,
             check_support(y, support, name),
             weight[index],
             ends,
             None if group is None else group[index],
+            entry,
         )
 
     def take(self, rows: Ints) -> Self:
@@ -122,7 +129,8 @@ class Observed:
 
     def outcomes(self) -> Floats:
         """Return all that is known of each target, by which rows are told apart."""
-        return self.y if self.ends is None else np.hstack([self.y, self.ends])
+        known = (a for a in (self.y, self.ends, self.entry) if a is not None)
+        return np.column_stack(list(known))
 
 
 def _within_support(

@@ -148,7 +148,7 @@ def time_zones(column: Column, table: Table, j: int) -> set[bool]:
     """Return whether the dates in column j have a time zone; both if only some do."""
     if not isinstance(column, Labels):
         has_dates = column.dtype.kind == "M" and not np.isnat(column).all()
-        return {table.has_zoned_dtype(j)} if has_dates else set()
+        return {table.time_zone(j) is not None} if has_dates else set()
     moments = (_iso_date(_text(v).strip()) if _is_text(v) else v for v in column.levels)
     return {
         getattr(moment, "tzinfo", None) is not None

@@ -80,13 +80,13 @@ class Table:
         label = self.data.columns[[j]].tolist()[0] if _is_pandas(self.data) else j
         return f"Column {label} of {self.name}"
 
-    def has_zoned_dtype(self, j: int) -> bool:
-        """Tell whether column j has a time zone, which `columns` converts to UTC."""
+    def time_zone(self, j: int) -> object:
+        """Return the time zone of column j, if any. `columns` converts it to UTC."""
         if isinstance(self.data, nw.DataFrame):
-            return getattr(self.data[:, j].dtype, "time_zone", None) is not None
+            return getattr(self.data[:, j].dtype, "time_zone", None)
         if _is_pandas(self.data):
-            return getattr(self.data.dtypes.iloc[j], "tz", None) is not None
-        return False
+            return getattr(self.data.dtypes.iloc[j], "tz", None)
+        return None
 
     def columns(self) -> list[Column]:
         """Return every column; numeric ones are views where possible."""

@@ -1,8 +1,12 @@
 """A whole network, from encoded rows to the output of its head."""
 
+import torch
 from torch import Tensor, nn
 
 from ._embedding import FeatureEmbedding
+
+# How much faster than a bias the share moves. Stored forecasts depend on this.
+_SHARE_PACE = 3.0
 
 
 class Network(nn.Module):
@@ -24,3 +28,38 @@ class Network(nn.Module):
     def forward(self, x: Tensor, *head_inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         """Return the head's output for the rows ``x``."""
         return self.head(self.dropout(self.trunk(self.embedding(x))), *head_inputs)
+
+
+class ShiftedNetwork(Network):
+    """A network that adds a learned share of a prior forecast to its own.
+
+    The prior is the last k columns of the input. The share starts at 1 and is never
+    negative, so the output rises with the prior. ``shape`` is (members, k), and
+    ``location`` says which of the head's outputs is moved, if it has several.
+    """
+
+    def __init__(
+        self,
+        embedding: FeatureEmbedding,
+        trunk: nn.Module,
+        head: nn.Module,
+        shape: tuple[int, int],
+        location: int,
+    ) -> None:
+        super().__init__(embedding, trunk, head)
+        self.share = nn.Parameter(
+            torch.zeros(shape[0], 1, shape[1], dtype=torch.float32)
+        )
+        self.location = location
+
+    def forward(self, x: Tensor, *head_inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
+        k = self.share.shape[-1]
+        output = super().forward(x[..., :-k], *head_inputs)
+        shift = (1 + _SHARE_PACE * self.share).relu() * x[..., -k:]
+        if isinstance(output, Tensor):
+            return output + shift
+        parts, own = list(output), output[self.location]
+        parts[self.location] = own + shift.view(
+            *own.shape[:2], *[1] * (own.ndim - 3), k
+        )
+        return tuple(parts)

@@ -1,0 +1,216 @@
+"""Fit a transformed target by its likelihood, when only ranges of it are known.
+
+A target on a bound counts as a latent value beyond that bound, as in Tobin's model.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from .._checks import Floats
+from ..distributions._internal import Ints, even_levels
+from ._jackknife import LeftOut
+from ._outcomes import Link, LinkName, Transformed
+from ._problem import AdditiveProblem
+from ._shapes import SCORES, Law, blend_shape
+from ._sides import Scoring, SideFitter, constant_base
+from ._smoother import Smoother
+from ._solution import Solution, Task
+from ._solver import Equations
+from ._transformed import fit_link, log_slope, standardise, usable_summaries
+
+_STEP = 1e-3  # of numerical derivatives, in standard deviations
+_LEAST_SD = 1e-4
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """What is known of each target in standard units, and the law of its error."""
+
+    lower: Floats
+    upper: Floats
+    entry: Floats
+    law: Law
+
+    @classmethod
+    def of(cls, problem: AdditiveProblem, link: Link, law: Law) -> Self:
+        """Return the ranges of a problem's latent targets."""
+        y, support = problem.y, problem.support
+        lower, upper = (y, y) if problem.ends is None else problem.ends.T
+        entry = np.full(len(y), -np.inf) if problem.entry is None else problem.entry
+        half = 0.5 * support.integer
+        lower = np.where(lower <= support.lower.item(), -np.inf, lower - half)
+        upper = np.where(upper >= support.upper.item(), np.inf, upper + half)
+        entry = np.floor(entry) + half if support.integer else entry
+        ends = np.maximum(lower, np.minimum(entry, upper)), upper, entry
+        low, high, start = (standardise(problem, link, end) for end in ends)
+        return cls(low, high, start, law)
+
+    def take(self, rows: Ints) -> Self:
+        """Return the ranges of some rows."""
+        return type(self)(
+            self.lower[rows], self.upper[rows], self.entry[rows], self.law
+        )
+
+    def log_likelihood(self, mean: Floats, sd: Floats) -> Floats:
+        """Return each row's log density or log probability, given its entry."""
+        law, exact = self.law, self.lower == self.upper
+        low, high = (
+            ((end - mean) / sd).clip(-1e4, 1e4) for end in (self.lower, self.upper)
+        )
+        result = law.log_pdf(low) - np.log(sd)
+        low, high = low[..., ~exact], high[..., ~exact]
+        # The difference is taken in the nearer tail, where it is accurate.
+        is_high = low + high > 0
+        outer = np.where(is_high, law.log_sf(low), law.log_cdf(high))
+        inner = np.where(is_high, law.log_sf(high), law.log_cdf(low))
+        result[..., ~exact] = outer + np.log(
+            -np.expm1(np.minimum(inner - outer, -1e-300))
+        )
+        if np.isfinite(self.entry).any():
+            result -= law.log_sf(((self.entry - mean) / sd).clip(-1e4, 1e4))
+        return result
+
+    def working(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        """Return the response and the precision of a Newton step for the location."""
+        below, at, above = self.log_likelihood(
+            mean + _STEP * sd * np.c_[[-1, 0, 1]], sd
+        )
+        slope, curvature = (
+            (above - below) / (2 * _STEP),
+            (2 * at - above - below) / _STEP**2,
+        )
+        curvature = np.maximum(curvature, np.abs(slope) / 3 + 1e-6)
+        return mean + sd * slope / curvature, curvature / sd**2
+
+    def scoring(self, left_out: LeftOut) -> Scoring:
+        """Return the scoring of the log standard deviation of the noise."""
+
+        def scoring(log_sd: Floats, rows: Ints) -> tuple[Floats, Floats]:
+            noise = np.exp(2 * (log_sd + _STEP * np.c_[[-1, 1]]))
+            sd = np.sqrt(noise + left_out.variance[rows])
+            below, above = self.take(rows).log_likelihood(left_out.mean[rows], sd)
+            score = ((above - below) / (2 * _STEP)).clip(-10.0, 10.0)
+            information = (score @ score + 2) / (len(rows) + 1)
+            return score, np.full(len(rows), information)
+
+        return scoring
+
+    def scale_derivatives(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        """Return the information on the log of the scale, and that shared with the mean."""
+        shifts, factors = (
+            np.c_[[0, 0, 0, 1, -1, 1, -1]],
+            np.c_[[-1, 0, 1, 1, 1, -1, -1]],
+        )
+        at = self.log_likelihood(
+            mean + _STEP * sd * shifts, sd * np.exp(_STEP * factors)
+        )
+        shared = (at[4] + at[5] - at[3] - at[6]) / (4 * _STEP**2 * sd)
+        return (2 * at[1] - at[0] - at[2]) / _STEP**2, shared
+
+    def imputed_errors(self, mean: Floats, sd: Floats, shape: Floats) -> Floats:
+        """Return standardised errors, with censored ones spread as ``shape`` has them."""
+        low, high = ((end - mean) / sd for end in (self.lower, self.upper))
+        start, stop = (
+            special.ndtr(np.interp(end, shape, SCORES)) for end in (low, high)
+        )
+        rank = np.argsort(np.lexsort((high, low)))
+        levels = start + (stop - start) * even_levels(len(mean))[rank]
+        return np.interp(special.ndtri(levels), SCORES, shape).clip(low, high)
+
+
+def _rescale(ranges: Ranges, smoother: Smoother, sd: Floats) -> tuple[float, Floats]:
+    """Return a Newton step for the log of the scale, and the location that goes with it.
+
+    Under heavy censoring the two are closely tied, and cannot take turns.
+    """
+    design, weight, mean = smoother.design, smoother.evidence, smoother.fitted
+    score = ranges.scoring(smoother.left_out)(np.log(sd), np.arange(len(sd)))[0]
+    own, shared = ranges.scale_derivatives(mean, sd)
+    precision = ranges.working(mean, sd)[1]
+    equations = Equations.of(design, shared / precision, weight * precision)
+    drift = design.times(equations.solve(smoother.prior(), 1.0, None).coef)
+    least = weight @ np.isfinite(ranges.upper - ranges.lower) / 4 + 1
+    step = weight @ score / max(weight @ (own - shared * drift), least)
+    step = np.clip(step, max(-0.7, np.log(_LEAST_SD / sd[0])), 0.5)
+    return float(step), mean - step * drift
+
+
+def _fit_constant_spread(
+    task: Task, smoother: Smoother, ranges: Ranges, link: Link, steps: int
+) -> Floats:
+    """Fit the location in place, and return the standard deviation of the noise."""
+    weight, ones = smoother.evidence, np.ones(len(ranges.lower))
+    if pilot := task.pilot:
+        mean, steps = task.pilot_location(link), 0
+        sd = (
+            ones
+            * np.median(pilot.noise_sd)
+            * (pilot.link.scale or 1)
+            / (link.scale or 1)
+        )
+    else:
+        typical = standardise(task.problem, link, task.problem.y)
+        smoother.fit(np.where(np.isfinite(typical), typical, 0.0), ones, 8, None)
+        mean, sd = smoother.fitted, ones * max(np.sqrt(smoother.noise), 1e-3)
+    for _ in range(steps):
+        smoother.fit(*ranges.working(mean, sd), 3, 1.0)
+        before, mean = mean, smoother.fitted
+        moved = weight @ (np.abs(mean - before) / sd) / weight.sum()
+        if moved < 0.5:
+            step, mean = _rescale(ranges, smoother, sd)
+            sd = sd * np.exp(step)
+            if abs(step) + moved < 0.03:
+                break
+    smoother.fit(*ranges.working(mean, sd), 3, 1.0)
+    return sd
+
+
+def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
+    """Fit by Newton's method; with no ``rounds`` of the spread, that is constant."""
+    problem, smoother = task.problem, task.smoother()
+    link, weight, n = fit_link(problem, name), problem.evidence, len(problem.y)
+    ranges = Ranges.of(problem, link, law)
+    informative = np.isfinite(ranges.lower) & np.isfinite(ranges.upper)
+    known = (weight @ informative + 1) / (weight.sum() + 1)
+    # Censoring hides part of the targets' spread.
+    link = replace(link, scale=link.scale / np.sqrt(known))
+    ranges = Ranges.of(problem, link, law)
+    sd = _fit_constant_spread(task, smoother, ranges, link, 25 if rounds else 10)
+    spread = None
+    gap_weights = task.gap_weights(smoother)
+    for remaining in range(min(rounds, 2), 0, -1):
+        summaries = task.summaries(smoother.left_out.mean, gap_weights)
+        usable = usable_summaries(problem, link)
+        fitter = SideFitter(problem, task.design, np.arange(n), summaries, usable)
+        base = constant_base(np.log(sd).mean())
+        spread, log_sd = fitter.fit(ranges.scoring(smoother.left_out), base, 3)
+        sd = np.exp(log_sd)
+        if remaining > 1:
+            for _ in range(1 if task.pilot else 2):
+                smoother.fit(*ranges.working(smoother.fitted, sd), 3, 1.0)
+    held_out = task.held_out(smoother)
+    total, exact = np.sqrt(sd**2 + held_out.variance), ranges.lower == ranges.upper
+    weight = task.error_weights(smoother, total)
+    # The scale is uncertain, which widens the law as it turns a normal into a t.
+    shape = law.from_score(SCORES) * (
+        1 + (SCORES**2 + 1) / (4 * (weight @ informative + 10))
+    )
+    prior = shape
+    for _ in range((1 + rounds) * (problem.entry is None)):  # towards self-consistency
+        errors = ranges.imputed_errors(held_out.mean, total, shape)
+        shape = blend_shape(prior, errors, weight, known)
+    return Solution(
+        link=link.with_ceiling(smoother.fitted),
+        outcome=Transformed("transformed", shape),
+        smoother=smoother,
+        spread=spread,
+        gap_weights=gap_weights,
+        held_out=held_out,
+        noise_sd=sd,
+        chance=np.ones(n),
+        log_likelihood=ranges.log_likelihood(held_out.mean, total)
+        + exact * log_slope(problem, link),
+    )

@@ -1,0 +1,170 @@
+"""The basis of columns that tell the time: a drifting level and drifting cycles."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from .._checks import Floats
+from ..distributions._internal import Ints
+from ._numbers import usual_values
+from ._terms import Term
+
+Notation = Literal["date", "number", "yyyymm", "yyyymmdd"]
+
+_HOUR, _DAY, _YEAR = 3600.0, 86_400.0, 365.2425 * 86_400
+_MAX_STEPS, _ROWS_PER_STEP = 64, 4  # of the level's random walk
+_SLOW_STEPS = 8  # of the walk of each weekday and of each series
+_YEAR_WAVES = 6
+MAX_SERIES = 12
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A column of dates, or of numbers that rise with time.
+
+    Attributes
+    ----------
+    column : int
+    notation : str
+        How the values spell the time.
+    knots, slow_knots : ndarray
+        The times between which the level takes its steps, and those between which
+        each weekday and each series take theirs.
+    hours, weekdays, seasons : bool
+        Whether there is a daily, a weekly and a yearly cycle.
+    series, n_series : int
+        The position among the categories of the one that tells the series of a panel
+        apart, and its number of levels. That is 0 if the table is no panel.
+    """
+
+    column: int
+    notation: Notation
+    knots: Floats
+    slow_knots: Floats
+    hours: bool
+    weekdays: bool
+    seasons: bool
+    series: int
+    n_series: int
+
+    def terms(self) -> list[Term]:
+        """Return the terms, in the order of the basis."""
+        j, n_slow = self.column, len(self.slow_knots) - 1
+        terms = [
+            Term(j, "walk", len(self.knots) - 1),
+            Term(j, "level", 24 * self.hours),
+            Term(j, "level", 7 * self.weekdays),
+            Term(j, "walk", 7 * n_slow * self.weekdays),
+            Term(j, "level", 2 * _YEAR_WAVES * self.seasons),
+            Term(j, "walk", self.n_series * n_slow),
+        ]
+        return [term for term in terms if term.size]
+
+    def lead(self, time: Floats) -> Floats:
+        """Return how long after the last training row each time lies, in spans."""
+        with np.errstate(over="ignore"):
+            lead = (time - self.knots[-1]) / (self.knots[-1] - self.knots[0])
+        return np.fmin(np.fmax(lead, 0.0), 100.0)
+
+    def basis(self, time: Floats, series: Ints | None) -> list[Floats]:
+        """Return blocks of basis functions (k, n), which are NaN in a gap."""
+        blocks, slow = [_steps(time, self.knots)], _steps(time, self.slow_knots)
+        if self.hours:
+            blocks.append(_slots(time / _HOUR, 24))
+        if self.weekdays:
+            days = _slots(time / _DAY, 7)
+            blocks += [days, (days[:, None] * slow).reshape(-1, len(time))]
+        if self.seasons:
+            frequency = np.arange(1.0, _YEAR_WAVES + 1)[:, None]
+            angle = 2 * np.pi * frequency * (time / _YEAR % 1)
+            blocks += [np.cos(angle) / frequency, np.sin(angle) / frequency]
+        if series is not None:
+            member = series == np.arange(self.n_series)[:, None]
+            blocks.append((member[:, None] * slow).reshape(-1, len(time)))
+        return blocks
+
+
+def _steps(time: Floats, knots: Floats) -> Floats:
+    """Return the steps of a random walk whose variance over all the knots is 1."""
+    inside = time.clip(knots[0], knots[-1])
+    rise = ((inside - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0.0, 1.0)
+    return (rise - 0.5) / np.sqrt(max(len(knots) - 1, 1))
+
+
+def _slots(time: Floats, period: int) -> Floats:
+    """Return indicators of whole units within a period, which fade into each other."""
+    since = (time - np.arange(period)[:, None] + 1) % period - 1
+    return (np.minimum(since, 0.999 - since) * 1000 + 1).clip(0.0, 1.0)
+
+
+def read_time(values: Floats, notation: Notation) -> Floats:
+    """Return the values on a scale on which time passes evenly."""
+    if notation in ("date", "number"):
+        return values
+    months = values if notation == "yyyymm" else _carry(values, 31)
+    return _carry(months, 12)
+
+
+def _carry(values: Floats, size: int) -> Floats:
+    """Turn the last two digits, which count from 1 to ``size``, into a fraction."""
+    whole, digits = np.divmod(values, 100)
+    return whole + (digits.clip(1, size + 1) - 1) / size
+
+
+def tells_time(values: Floats, time_order: Ints) -> bool:
+    """Tell whether a numeric column rises with time, bar a few slips."""
+    ordered = values[np.argsort(time_order, kind="stable")]
+    steps = np.sign(np.diff(ordered[~np.isnan(ordered)].clip(-1e300, 1e300)))
+    rises, falls = np.sum(steps > 0), np.sum(steps < 0)
+    return bool(rises >= 3 and falls <= rises // 20 and _ends_high(ordered))
+
+
+def _ends_high(ordered: Floats) -> bool:
+    """Tell whether the last third of the values lies above the first third."""
+    first, _, last = np.array_split(ordered[~np.isnan(ordered)], 3)
+    low, high = np.quantile(first, 0.9, method="lower"), np.sort(last)[len(last) // 10]
+    return bool(low < high)
+
+
+def find_notation(values: Floats) -> Notation:
+    """Return how a numeric clock spells the time."""
+    known = usual_values(values)
+    notations: list[tuple[Notation, Floats]] = [("yyyymm", known)]
+    if np.all((known % 100 >= 1) & (known % 100 <= 31)):
+        notations.append(("yyyymmdd", known // 100))
+    for notation, months in notations:
+        year, month = np.divmod(months, 100)
+        if np.all((year > 1800) & (year < 2200) & np.isin(month, np.arange(1, 13))):
+            return notation
+    return "number"
+
+
+def fit_clock(
+    column: int, time: Floats, notation: Notation, panel: tuple[int, int], main: bool
+) -> Clock | None:
+    """Describe a clock, unless it stands still. Only the ``main`` one drifts finely."""
+    usual = usual_values(time)
+    distinct = np.unique(usual)
+    if len(distinct) < 3:
+        return None
+
+    def knots(n_steps: int) -> Floats:
+        size = min(n_steps, len(distinct) - 1) + 1
+        return distinct[np.linspace(0, len(distinct) - 1, size).round().astype(np.intp)]
+
+    span, is_date = distinct[-1] - distinct[0], notation == "date"
+    n_steps = min(_MAX_STEPS if main else _SLOW_STEPS, len(usual) // _ROWS_PER_STEP)
+    step = np.median(np.diff(distinct))
+    hours = is_date and span > 2 * _DAY and np.ptp(distinct // _HOUR % 24) > 1
+    weekdays = is_date and span > 14 * _DAY and step < 6 * _DAY
+    return Clock(
+        column,
+        notation,
+        knots(max(n_steps, 2)),
+        knots(min(_SLOW_STEPS, len(usual) // 30) * main),
+        bool(hours),
+        bool(weekdays),
+        bool(is_date and span > 1.2 * _YEAR and step < _YEAR / 2),
+        *(panel if main else (0, 0)),
+    )

@@ -1,0 +1,97 @@
+"""The design matrix of the training rows, which is built in chunks if it is large."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from .._checks import Floats
+from .._table._columns import Parsed, take_rows
+from ..distributions._internal import Bools, Ints
+from ._estimates import stack
+from ._features import Basis, Features
+from ._problem import AdditiveProblem
+from ._terms import Layout
+
+_CHUNK_FLOATS = 1_000_000
+_KEPT_FLOATS = 25_000_000  # a larger dense block is built again for each pass
+
+
+def chunks(n_rows: int, width: int) -> Iterator[slice]:
+    """Cut the rows of a matrix into runs of bounded size."""
+    step = max(_CHUNK_FLOATS // width, 64)
+    return (slice(i, min(i + step, n_rows)) for i in range(0, n_rows, step))
+
+
+@dataclass(frozen=True)
+class Design:
+    """A dense block (n, p), whose first column is 1, and a sparse one (n, q).
+
+    ``dense`` returns the dense block's rows in a slice or at given positions.
+    """
+
+    n_rows: int
+    n_joint: int
+    dense: Callable[[slice | Ints], Floats]
+    sparse: sparse.csr_array | None
+    layout: Layout
+
+    @classmethod
+    def of(cls, features: Features, problem: AdditiveProblem) -> Self:
+        """Return the design matrix of a problem's rows."""
+        n, p, group = len(problem.y), features.n_joint, problem.group
+        index = np.arange(n)
+
+        joint_only = features.without_sparse_labels(problem.parsed)
+
+        def expand(parsed: Parsed, rows: slice | Ints) -> Basis:
+            part = take_rows(parsed, index[rows])
+            return features.expand(part, None if group is None else group[rows])
+
+        def rebuild(rows: slice | Ints) -> Floats:
+            return expand(joint_only, rows).dense
+
+        kept = np.empty((n, p)) if n * p <= _KEPT_FLOATS else None
+        has_sparse, parts = len(features.layout.block) > p, []
+        for rows in chunks(n, p + len(features.means)):
+            if kept is not None or has_sparse:
+                dense, part = expand(problem.parsed, rows)[:2]
+                parts.append(part)
+            if kept is not None:
+                kept[rows] = dense
+        return cls(
+            n,
+            p,
+            rebuild if kept is None else kept.__getitem__,
+            stack(parts) if has_sparse else None,
+            features.layout,
+        )
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield runs of rows, with their part of the dense block."""
+        return ((rows, self.dense(rows)) for rows in chunks(self.n_rows, self.n_joint))
+
+    def take(self, rows: Ints) -> Self:
+        """Return some of the rows."""
+        part = None if self.sparse is None else self.sparse[rows]
+        return type(self)(
+            len(rows), self.n_joint, lambda i: self.dense(rows[i]), part, self.layout
+        )
+
+    def select(self, kept: Bools, extra: Floats) -> Self:
+        """Return some columns, with ``extra`` ones (n, k) after the intercept."""
+        joint, rest = np.split(kept, [self.n_joint])
+        dense = np.concatenate([X[:, joint] for _, X in self.blocks()])
+        dense = np.concatenate([dense[:, :1], extra, dense[:, 1:]], axis=1)
+        part = self.sparse[:, rest] if self.sparse is not None and rest.any() else None
+        layout = self.layout.select(kept, extra.shape[1])
+        return type(self)(self.n_rows, dense.shape[1], dense.__getitem__, part, layout)
+
+    def times(self, coef: Floats) -> Floats:
+        """Return the matrix times a vector of coefficients."""
+        total = np.concatenate([X @ coef[: self.n_joint] for _, X in self.blocks()])
+        return (
+            total if self.sparse is None else total + self.sparse @ coef[self.n_joint :]
+        )

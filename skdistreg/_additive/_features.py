@@ -1,0 +1,193 @@
+"""Expand a table into the basis functions of all terms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._checks import Floats
+from .._table._columns import Parsed, count_rows, numbers_of
+from .._table._reading import Column, Labels
+from ..distributions._internal import Bools, Ints
+from ._clocks import (
+    MAX_SERIES,
+    Clock,
+    read_time,
+)
+from ._labels import Category, Entries
+from ._numbers import HUGE, Numbers
+from ._terms import EACH_COLUMN, NO_COLUMN, Layout, Term
+
+MAX_JOINT = 256  # levels and words join the dense block while it stays this small
+
+
+class Basis(NamedTuple):
+    """The basis functions of n rows, and what is unusual about those rows.
+
+    The coefficients of ``dense`` have a joint posterior, and those of ``sparse`` are
+    taken to be independent.
+    """
+
+    dense: Floats  # (n, p)
+    sparse: sparse.csr_array | None  # (n, q)
+    gaps: Bools  # (numbers, n)
+    excess: Floats  # (numbers, n), see `Numbers.excess`
+    new_levels: Bools  # (categories, n)
+    leads: Floats  # (clocks, n), see `Clock.lead`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Features:
+    """The basis of a table.
+
+    Attributes
+    ----------
+    n_features : int
+    numbers, clocks, categories
+        The columns of each kind. A clock is among the numbers too, for its line.
+    means : ndarray
+        The means of the basis functions of the numbers and clocks. They are
+        subtracted, so that a gap stands for an average value.
+    sparse_scale : ndarray or None
+        For a wide sparse table, which has only lines, each column's largest size.
+    n_groups : int
+    is_joint : list of bool
+        Whether the numbers, the groups and each category are in the dense block.
+    """
+
+    n_features: int
+    numbers: Numbers
+    clocks: list[Clock]
+    categories: list[Category]
+    means: Floats
+    sparse_scale: Floats | None
+    n_groups: int
+    is_joint: list[bool]
+
+    def pieces(self) -> list[list[Term]]:
+        """Return the terms of the numbers, of the groups and of each category."""
+        smooth = self.numbers.terms() + [t for c in self.clocks for t in c.terms()]
+        if self.sparse_scale is not None:
+            smooth = [Term(EACH_COLUMN, "line", self.n_features)]
+        groups = [Term(NO_COLUMN, "group", self.n_groups)] if self.n_groups else []
+        return [smooth, groups, *(c.terms() for c in self.categories)]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """The number of coefficients in each of the `pieces`."""
+        return [sum(term.size for term in piece) for piece in self.pieces()]
+
+    @cached_property
+    def n_joint(self) -> int:
+        """The width of the dense block, which begins with the intercept."""
+        return 1 + int(np.dot(self.sizes, self.is_joint))
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The role of each coefficient, with those of the dense block first."""
+        pieces = self.pieces()
+        order = sorted(range(len(pieces)), key=lambda i: not self.is_joint[i])
+        terms = [term for i in order for term in pieces[i]]
+        return Layout.of([Term(NO_COLUMN, "fixed"), *terms])
+
+    def expand(self, parsed: Parsed, group: Ints | None = None) -> Basis:
+        """Return the basis of some rows; without ``group`` they are of new groups."""
+        n, columns = count_rows(parsed), as_columns(parsed)
+        labels = [labels_of(columns, c.column) for c in self.categories]
+        codes = [c.codes(x) for c, x in zip(self.categories, labels, strict=True)]
+        smooth, positions, leads = self.smooth_basis(columns, codes, n)
+        smooth -= self.means[:, None]
+        gaps = np.isnan(positions)
+        if gaps.any():
+            smooth[np.isnan(smooth)] = 0.0
+        pieces: list[Entries | None] = [None, None]
+        if self.sparse_scale is not None:
+            pieces[0] = _scaled_entries(parsed, self.sparse_scale)
+        elif not self.is_joint[0]:
+            rows, kept = np.nonzero(smooth.T)
+            pieces[0] = Entries(rows, kept, smooth[kept, rows])
+        if group is not None:
+            pieces[1] = Entries(np.arange(n), group, np.ones(n))
+        pieces += map(Category.entries, self.categories, labels, codes)
+        dense, rest = self._assemble(pieces, n)
+        if self.is_joint[0]:
+            dense[1 : 1 + len(smooth)] = smooth
+        new_levels = np.array(codes).reshape(-1, n) < 0
+        excess = self.numbers.excess(positions)
+        return Basis(dense.T, rest, gaps, excess, new_levels, leads)
+
+    def without_sparse_labels(self, parsed: Parsed) -> Parsed:
+        """Return a table with the same dense block, which is quicker to expand."""
+        if not isinstance(parsed, list):
+            return parsed
+        blank, columns = Labels(np.full(count_rows(parsed), -1), []), list(parsed)
+        for category, joint in zip(self.categories, self.is_joint[2:], strict=True):
+            if not joint and len(category.levels) > MAX_SERIES:
+                columns[category.column] = blank
+        return columns
+
+    def smooth_basis(
+        self, columns: list[Column], codes: list[Ints], n: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the basis of numbers and clocks, the positions and the leads."""
+        times = {
+            c.column: read_time(clipped_numbers(columns, c.column), c.notation)
+            for c in self.clocks
+        }
+        values = [
+            times[j] if j in times else clipped_numbers(columns, j)
+            for j in self.numbers.columns.tolist()
+        ]
+        positions = self.numbers.positions(np.array(values).reshape(-1, n))
+        blocks = self.numbers.basis(positions)
+        for clock in self.clocks:
+            series = codes[clock.series] if clock.n_series else None
+            blocks += clock.basis(times[clock.column], series)
+        leads = np.array([c.lead(times[c.column]) for c in self.clocks])
+        return np.concatenate(blocks), positions, leads.reshape(-1, n)
+
+    def _assemble(
+        self, pieces: list[Entries | None], n: int
+    ) -> tuple[Floats, sparse.csr_array | None]:
+        dense, rest = np.zeros((self.n_joint, n)), []
+        dense[0], start = 1.0, {True: 1, False: 0}
+        for piece, size, joint in zip(pieces, self.sizes, self.is_joint, strict=True):
+            if piece is not None and joint:
+                dense[start[joint] + piece.columns, piece.rows] = piece.values
+            elif piece is not None:
+                rest.append(piece._replace(columns=start[joint] + piece.columns))
+            start[joint] += size
+        if not start[False]:
+            return dense, None
+        if not rest:
+            return dense, sparse.csr_array((n, start[False]))
+        rows, columns, values = map(np.concatenate, zip(*rest, strict=True))
+        return dense, sparse.csr_array((values, (rows, columns)), (n, start[False]))
+
+
+def as_columns(parsed: Parsed) -> list[Column]:
+    """Return the columns of a table, or none if it is sparse and wide."""
+    if isinstance(parsed, list):
+        return parsed
+    return list(parsed.toarray().T) if parsed.shape[1] <= MAX_JOINT else []
+
+
+def clipped_numbers(columns: list[Column], j: int) -> Floats:
+    """Return a numeric column, within a range in which differences are finite."""
+    return numbers_of(columns, j).clip(-HUGE, HUGE)
+
+
+def labels_of(columns: list[Column], j: int) -> Labels:
+    """Return a categorical column."""
+    column = columns[j]
+    assert isinstance(column, Labels)
+    return column
+
+
+def _scaled_entries(parsed: Parsed, scale: Floats) -> Entries:
+    table = sparse.coo_array(parsed)
+    with np.errstate(over="ignore"):
+        values = np.nan_to_num(table.data / scale[table.col]).clip(-2.0, 2.0)
+    return Entries(table.row, table.col, values)

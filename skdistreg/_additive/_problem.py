@@ -1,0 +1,110 @@
+"""The training set of an additive model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._checks import Floats
+from .._table._columns import Parsed, numbers_of, take_rows
+from .._table._parsing import Kind
+from .._table._support import DeclaredSupport
+from ..distributions._internal import Ints
+
+_N_FOLDS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdditiveProblem:
+    """Distinct training rows, in an order that depends on their values alone.
+
+    Attributes
+    ----------
+    parsed, kinds
+        The table, and the kind of each column.
+    y : ndarray of shape (n,)
+        The targets, with a typical value for each censored one.
+    weight : ndarray of shape (n,)
+        Positive, in any unit. Weights are neither evidence nor precision.
+    n_parts : ndarray of shape (n,)
+        The number of independent observations that each row stands for.
+    support : DeclaredSupport
+    ends : ndarray of shape (n, 2), optional
+        The closed range in which each target lies.
+    entry : ndarray of shape (n,), optional
+        A row was only seen because its target exceeded this value.
+    group : ndarray of shape (n,), optional
+        Each row's group, if forecasts are for new groups.
+    offset, exposure : int, optional
+        The column that is added to the target, or that its mean is proportional to.
+    time_order : ndarray of shape (n,), optional
+        Each row's rank in time, if forecasts are for later rows.
+    monotonic : ndarray of shape (d,), optional
+        For each column, the direction (-1 or 1) in which it moves the forecast, or 0.
+    """
+
+    parsed: Parsed
+    kinds: list[Kind]
+    y: Floats
+    weight: Floats
+    n_parts: Ints
+    support: DeclaredSupport
+    ends: Floats | None = None
+    entry: Floats | None = None
+    group: Ints | None = None
+    offset: int | None = None
+    exposure: int | None = None
+    time_order: Ints | None = None
+    monotonic: Ints | None = None
+
+    @cached_property
+    def evidence(self) -> Floats:
+        """The weights, scaled to add up to Kish's effective sample size."""
+        share = np.maximum(self.weight / self.weight.max(), 1e-100)
+        share /= share.sum()
+        return share * max(1 / np.sum(share**2 / self.n_parts), 2.0)
+
+    @cached_property
+    def offsets(self) -> Floats:
+        """Each row's offset, which is 0 without such a column."""
+        return column_or(self.parsed, self.offset, len(self.y), 0.0)
+
+    @cached_property
+    def exposures(self) -> Floats:
+        """Each row's exposure, which is 1 without such a column."""
+        return column_or(self.parsed, self.exposure, len(self.y), 1.0)
+
+    @property
+    def is_monotonic(self) -> bool:
+        """Whether any column has a monotonic constraint."""
+        return self.monotonic is not None and bool(np.any(self.monotonic))
+
+    @property
+    def is_censored(self) -> bool:
+        """Whether any target is censored or had a delayed entry."""
+        return self.ends is not None or self.entry is not None
+
+    def folds(self) -> Ints:
+        """Return each row's fold, which is the same for all rows of a group."""
+        if self.group is None:
+            return np.arange(len(self.y)) % _N_FOLDS
+        _, first, code = np.unique(self.group, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[code] % _N_FOLDS
+
+    def take(self, rows: Ints) -> Self:
+        """Return the problem on some of the rows."""
+        names = "y", "weight", "n_parts", "ends", "entry", "group", "time_order"
+        arrays = {k: a[rows] for k in names if (a := getattr(self, k)) is not None}
+        return replace(self, parsed=take_rows(self.parsed, rows), **arrays)
+
+
+def column_or(parsed: Parsed, column: int | None, n: int, default: float) -> Floats:
+    """Return a numeric column, or n times the default if ``column`` is None."""
+    return np.full(n, default) if column is None else numbers_of(parsed, column)
+
+
+def spaced_rows(n: int, limit: int) -> Ints:
+    """Return at most ``limit`` of n positions, at equal steps."""
+    size = min(n, limit)
+    return np.arange(size) * n // size

@@ -1,0 +1,136 @@
+"""What the fit of one form of forecast leaves behind."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._checks import Floats
+from .._table._columns import numbers_of
+from ._design import Design
+from ._estimates import Estimates
+from ._features import Features
+from ._jackknife import LeftOut
+from ._outcomes import Link, Outcome, log_exposure
+from ._problem import AdditiveProblem, spaced_rows
+from ._sides import Side, summarise
+from ._smoother import Smoother
+
+_SAMPLE = 2000  # rows from which the terms' variances are taken
+
+
+class Task(NamedTuple):
+    """A problem with its basis and its design matrix.
+
+    A large one has a ``pilot``, which was fitted to a sample and saves most steps.
+    """
+
+    problem: AdditiveProblem
+    features: Features
+    design: Design
+    pilot: "Solution | None" = None
+
+    def smoother(self, typical: float = 1.0) -> Smoother:
+        """Return a fresh model of the location."""
+        problem = self.problem
+        smoother = Smoother(self.design, problem.evidence, problem.n_parts, typical)
+        if self.pilot:
+            smoother.start_from(self.pilot.smoother)
+        return smoother
+
+    def pilot_location(self, link: Link) -> Floats:
+        """Return each row's location by the pilot, in a link's standard units."""
+        assert self.pilot
+        own, coef = self.pilot.link, self.pilot.smoother.posterior.coef
+        location = own.centre - link.centre + own.scale * self.design.times(coef)
+        return location / (link.scale or 1.0)
+
+    def held_out(self, smoother: Smoother) -> LeftOut:
+        """Finish a fit, and return each row's location without that row or its group."""
+        smoother.allow_for_variances()
+        if self.problem.group is None:
+            return smoother.left_out
+        return smoother.without_groups(self.problem.folds())
+
+    def error_weights(self, smoother: Smoother, total_sd: Floats) -> Floats:
+        """Return the evidence that each held-out error gives of the errors' shape.
+
+        The errors of one group say less, as far as they share the group's effect.
+        """
+        group, weight = self.problem.group, self.problem.evidence
+        if group is None:
+            return weight
+        shared = smoother.prior()[self.design.layout.kind == "group"][0] / total_sd**2
+        others = np.maximum(np.bincount(group, weight)[group] - 1, 0.0)
+        return weight / (1 + others * np.minimum(shared, 1.0) ** 2)
+
+    def term_variances(self, smoother: Smoother) -> Floats:
+        """Return the mean square of each numeric column's term, with its error."""
+        design, columns = self.design, self.features.numbers.columns
+        layout, posterior, p = design.layout, smoother.posterior, design.n_joint
+        rows = spaced_rows(design.n_rows, _SAMPLE)
+        used = ~np.isin(layout.kind, ["gap", "fixed", "group"])
+        coef, owner = posterior.coef * used, layout.owner
+        dense, size = design.dense(rows), self.features.n_features + 1
+        second = np.outer(coef[:p], coef[:p]) + posterior.covariance * used[:p]
+        same = (owner[:p, None] == owner[:p]) & used[:p, None]
+        centred = dense - dense.mean(axis=0)
+        each = np.sum(second * same * (centred.T @ centred), axis=1) / len(rows)
+        each = np.r_[each, (coef[p:] ** 2 + posterior.variances) * used[p:]]
+        return np.bincount(owner + 1, each, size)[columns + 1].clip(0.0)
+
+    def gap_weights(self, smoother: Smoother) -> Floats:
+        """Return the variance that a gap adds in each numeric column that has gaps.
+
+        Its unit is a tenth of the largest such variance.
+        """
+        has_gaps = self.features.numbers.has_gaps
+        if not has_gaps.any():
+            return np.zeros(len(has_gaps))
+        variances = self.term_variances(smoother) * has_gaps
+        return 10 * variances / max(variances.max(), 1e-300)
+
+    def summaries(self, location: Floats, gap_weights: Floats) -> Floats:
+        """Return the training rows' summaries, for the spread and the hurdle."""
+        total, parsed = np.zeros(len(location)), self.problem.parsed
+        for i in np.flatnonzero(gap_weights):
+            column = numbers_of(parsed, self.features.numbers.columns[i])
+            total += gap_weights[i] * np.isnan(column)
+        return summarise(location, self.problem.exposures, total)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solution:
+    """A fitted form of forecast, with its held-out results in standard units.
+
+    ``log_likelihood`` is that of the held-out rows, for a transformed target.
+    """
+
+    link: Link
+    outcome: Outcome
+    smoother: Smoother
+    spread: Side | None
+    hurdle: Side | None = None
+    gap_weights: Floats
+    held_out: LeftOut
+    noise_sd: Floats
+    chance: Floats
+    log_likelihood: Floats | None = None
+
+    def estimates(self, problem: AdditiveProblem) -> Estimates:
+        """Return the held-out estimates of the training rows, without their terms."""
+        link, exposure, n = self.link, problem.exposures, len(problem.y)
+        location = link.centre + link.scale * self.held_out.mean + problem.offsets
+        if link.name == "log":
+            location = location + log_exposure(exposure)
+        return Estimates(
+            location=location,
+            terms=np.empty((n, 0)),
+            centre=link.typical(location, exposure),
+            novelty=np.zeros(n),
+            noise_sd=link.scale * self.noise_sd,
+            model_sd=link.scale * np.sqrt(self.held_out.variance),
+            novel_sd=np.zeros(n),
+            chance=self.chance,
+            exposure=exposure,
+        )

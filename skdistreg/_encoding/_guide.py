@@ -1,0 +1,100 @@
+"""The additive model on which the flexible methods build.
+
+Networks, kernels and neighbours have no line that goes on, no level that is shrunk by
+its number of rows, and no level that drifts. They get those from an additive model: its
+forecast is their starting point, and its effects stand in for the columns that they
+would learn badly. A training row gets both from a fit that did not see it.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._additive import Additive, AdditiveFit, AdditiveProblem, Estimates, fit_additive
+from .._checks import Floats
+from .._table import Dataset
+from .._table._columns import Parsed, take_rows
+from .._table._observed import Observed
+from .._table._reading import Labels
+from .._table._support import DeclaredSupport
+from ._categories import is_many_valued
+from ._scaling import soft_clip
+
+
+@dataclass(frozen=True)
+class Guide:
+    """An additive model of each output, and the columns whose effects are features."""
+
+    models: list[Additive]
+    replaced: list[int]
+
+    @classmethod
+    def fit(
+        cls,
+        dataset: Dataset,
+        observed: Observed,
+        support: DeclaredSupport,
+        replaces: bool,
+    ) -> tuple[Self, list[AdditiveFit]]:
+        """Fit to a dataset's distinct rows, whose targets are those ``observed``.
+
+        If it ``replaces`` columns, those are the ones with a great many levels, and the
+        ones that tell the time of rows in time order.
+        """
+        rows = dataset.rows
+        parsed, merged = take_rows(rows.parsed, rows.merged.index), rows.merged
+        fits = [
+            fit_additive(
+                AdditiveProblem(
+                    parsed=parsed,
+                    kinds=dataset.kinds,
+                    y=y,
+                    weight=merged.weight,
+                    n_parts=merged.n_parts,
+                    support=DeclaredSupport(
+                        support.flat,
+                        support.lower[[j]],
+                        support.upper[[j]],
+                        support.integer,
+                    ),
+                    ends=observed.ends,
+                    entry=observed.entry,
+                    group=observed.group,
+                    offset=dataset.offset,
+                    exposure=dataset.exposure,
+                    time_order=observed.index if dataset.in_time_order else None,
+                    monotonic=dataset.monotonic,
+                )
+            )
+            for j, y in enumerate(observed.y.T)
+        ]
+        replaced = []
+        if replaces and isinstance(rows.parsed, list):
+            replaced = [
+                j
+                for j, column in enumerate(rows.parsed)
+                if isinstance(column, Labels) and is_many_valued(column, merged)
+            ]
+            if dataset.in_time_order:
+                replaced += np.setdiff1d(
+                    fits[0].model.clocks, dataset.constrained
+                ).tolist()
+        return cls([fit.model for fit in fits], replaced), fits
+
+    @property
+    def n_features(self) -> int:
+        """The number of features that it adds."""
+        return len(self.models) * (len(self.replaced) + bool(self.replaced))
+
+    def estimate(self, parsed: Parsed) -> list[Estimates]:
+        """Return each model's estimates of some rows."""
+        return [model.estimate(parsed) for model in self.models]
+
+    def features(self, estimates: list[Estimates]) -> Floats:
+        """Return the effects of the replaced columns, and how uncertain the rows are."""
+        columns = []
+        for model, own in zip(self.models, estimates, strict=True):
+            error = np.hypot(own.model_sd, own.novel_sd)
+            columns += [np.c_[own.terms[:, self.replaced], error] / model.scale.scale]
+        return soft_clip(np.nan_to_num(np.hstack(columns)))

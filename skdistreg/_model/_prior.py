@@ -1,0 +1,146 @@
+"""How a method builds on the additive model's forecast."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from .._checks import Floats
+from .._encoding import Encoded, Encoding, Features, Queries, Rows
+from .._encoding._targets import TargetEncoding, standardise_targets
+from .._methods import Members
+
+_FARTHEST = 1e4  # in standardised units
+_MOST_ON_BOUNDS = 0.05  # the share of the targets whose mass a shift may blur
+_OWN_RATE_SD = 0.3  # the prior's, for the share of a method's own rate
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The additive model's forecast on a method's scale, less its mean ``center`` (k,).
+
+    If it ``is_input``, a network gets it as its last columns and learns how much of it
+    to add. Otherwise the method learns what is left, and all of it is added back.
+    """
+
+    center: Floats
+    is_input: bool
+
+    @classmethod
+    def fit(cls, encoded: Encoded, is_input: bool) -> Self | None:
+        """Return the prior of a method, unless it has no use for one.
+
+        A method that remembers its targets forecasts them exactly, which a shift would
+        spoil. It needs one only to follow a level into the future.
+        """
+        rows, encoding = encoded.rows, encoded.encoding
+        has_exposure = rows.queries.at_usual_exposure is not None
+        if rows.queries.centre is None or (encoding.monotonic and has_exposure):
+            return None
+        weight = np.maximum(rows.weight / rows.weight.max(), 1e-100)
+        on_bounds = encoding.targets.support.at_bound(rows.y[..., None]).any((1, 2))
+        is_piled = np.average(on_bounds, weights=weight) > _MOST_ON_BOUNDS
+        if not is_input and (is_piled or not encoded.in_time_order):
+            return None
+        values = cls(np.zeros(1), is_input).at(rows.queries, encoding.targets)
+        return cls(np.average(values, axis=0, weights=weight), is_input)
+
+    def at(self, queries: Queries, target: TargetEncoding) -> Floats:
+        """Return the standardised prior (n, k) of some rows."""
+        assert queries.centre is not None
+        values = target.from_units(queries.centre).clip(-_FARTHEST, _FARTHEST)
+        return (values - self.center) * ~target.constant
+
+    def features(self, queries: Queries, target: TargetEncoding) -> Features:
+        """Return the features that the method reads."""
+        features = queries.features
+        if not self.is_input:
+            return features
+        prior = self.at(queries, target).astype(features.dtype)
+        if isinstance(features, np.ndarray):
+            return np.hstack([features, prior])
+        return sparse.hstack([features, sparse.csr_array(prior)], format="csr")
+
+    def training_rows(self, rows: Rows, target: TargetEncoding) -> Rows:
+        """Return rows with the features and the targets that the method learns from."""
+        if self.is_input:
+            features = self.features(rows.queries, target)
+            return replace(rows, queries=replace(rows.queries, features=features))
+        y = target.to_units(target.from_units(rows.y) - self.at(rows.queries, target))
+        return replace(rows, y=y, targets=standardise_targets(y, target))
+
+    def added(
+        self, members: Members, queries: Queries, target: TargetEncoding
+    ) -> Members:
+        """Return a method's forecasts with the prior put back."""
+        if self.is_input:
+            return members
+        members, prior = members.on_scale_of_training(target), self.at(queries, target)
+        return replace(members, values=members.values + prior[:, None, None])
+
+
+def widen_novel_rows(
+    members: Members, queries: Queries, encoding: Encoding, knows_novelty: bool
+) -> Members:
+    """Add the variance of a new level, an unforeseen gap, a later date or a far value.
+
+    If the method ``knows_novelty``, it has widened such rows by itself, and that counts.
+    """
+    if queries.novelty is None or queries.centre is None or not queries.novelty.any():
+        return members
+    target, novel = encoding.targets, np.flatnonzero(queries.novelty.any(axis=1))
+    # A width that followed the centre would follow the constrained columns too.
+    centre = target.center if encoding.monotonic else queries.centre[novel]
+    with np.errstate(invalid="ignore"):
+        steps = [
+            target.from_units(centre + side * queries.novelty[novel])
+            - target.from_units(centre)
+            for side in (-1, 1)
+        ]
+    extra = np.nan_to_num(np.abs(steps).min(axis=0), nan=_FARTHEST).clip(0, _FARTHEST)
+    some = members.take(novel).on_scale_of_training(target)
+    ratio = np.sqrt(2 / np.pi) * extra / (some.deviation() + 1e-9)
+    some = some.widened(np.maximum(ratio, 1) if knows_novelty else np.hypot(ratio, 1))
+    widened = members.map(np.array)
+    widened.values[novel] = (
+        some.values if members.standardised else target.to_units(some.values)
+    )
+    if widened.scales is not None:
+        widened.scales[novel] = some.scales
+    return widened
+
+
+@dataclass(frozen=True)
+class RateBlend:
+    """The mean per unit of exposure: the additive model's, and a share of a method's.
+
+    A method does not know that the mean is proportional to the exposure, so its own rate
+    is noisy if events are few. ``own_scale`` gives it the additive model's total.
+    """
+
+    own_share: float = 0.0
+    own_scale: float = 1.0
+
+    @classmethod
+    def fit(cls, own: Floats, additive: Floats, y: Floats, weight: Floats) -> Self:
+        """Regress held-out targets (n,) on the two means, as a Poisson model would."""
+        weight, size = weight / weight.mean(), np.abs(additive).mean()
+        if not (size > 0 and own.any()):
+            return cls()
+        scale = (
+            weight @ additive / (weight @ own)
+            if min(own.min(), additive.min()) >= 0
+            else 1.0
+        )
+        gap, error = (scale * own - additive) / size, (y - additive) / size
+        weight = weight / (np.abs(additive) / size + 0.1)
+        noise = np.mean(weight * error**2) + 1e-12
+        share = (
+            (weight * gap) @ error / ((weight * gap) @ gap + noise / _OWN_RATE_SD**2)
+        )
+        return cls(float(np.clip(share, 0, 1)), float(scale))
+
+    def mean(self, own: Floats, additive: Floats) -> Floats:
+        """Return the blend of the two means."""
+        return additive + self.own_share * (self.own_scale * own - additive)
