@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, Self, TypeVar
 
 from numpy.typing import ArrayLike
-from sklearn.exceptions import DataConversionWarning
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -35,6 +35,7 @@ class Outcome(Generic[FittedModel]):
     model: FittedModel
     held: HeldOutForecast | None
     attributes: dict[str, object]
+    ran_out_of_time: bool = False
 
 
 class MethodRegressor(
@@ -143,7 +144,12 @@ device_ : str
     ) -> HeldOutForecast | None:
         """Fit, and return the forecasts of the held-out rows; see `FitsFromSource`."""
         encoded = self.__skdistreg_prepare__(source)
-        outcome = self._fit_raw(encoded, source)
+        max_time = getattr(self, "max_time", None)
+        outcome = self._fit_raw(
+            encoded, source.allowing(source.allowance.within(max_time))
+        )
+        if outcome.ran_out_of_time and max_time:
+            warn_of_time_limit(source.owner, max_time)
         at_random = not encoded.in_time_order and encoded.validation is None
         model, held = (
             replace(outcome.model, validated_at_random=at_random),
@@ -159,10 +165,12 @@ device_ : str
     def _fit_raw(self, encoded: Encoded, source: Source) -> Outcome[FittedModel]:
         if encoded.late is None:
             return self._fit_method(encoded, source, None)
-        validated = self._fit_method(encoded.split_by_time(), source, None)
-        return replace(
-            self._fit_method(encoded, source, validated), held=validated.held
+        half = source.allowance.within(source.allowance.seconds_left() / 2)
+        validated = self._fit_method(
+            encoded.split_by_time(), source.allowing(half), None
         )
+        final = self._fit_method(encoded, source, validated)
+        return replace(validated, model=final.model, attributes=final.attributes)
 
     def _commit(self, model: FittedModel, attributes: Mapping[str, object]) -> None:
         described = describe_inputs(model.encoding)
@@ -218,6 +226,15 @@ device_ : str
         super()._restore_attributes(state)
         if "_model" in state:
             self._model = self._model_from_state(state["_model"])
+
+
+def warn_of_time_limit(owner: str, max_time: float) -> None:
+    """Say that a fit did less than it would have done with more time."""
+    warn_user(
+        f"{owner} was cut short by max_time={max_time:g}. The model is finished and "
+        "calibrated, and may be more accurate if it is given more time.",
+        ConvergenceWarning,
+    )
 
 
 def check_one_output(estimator: object, encoding: Encoding, source: Source) -> None:

@@ -104,8 +104,8 @@ class Fitting:
         last = int(np.ceil(self.stop_share * settings.n_epochs))
         return replace(settings, last_epoch=last)
 
-    def train(self) -> tuple[NetworkModel, History]:
-        """Return the trained model, ready to forecast."""
+    def train(self, time_share: float = 1.0) -> tuple[NetworkModel, History]:
+        """Return the model, trained in at most a share of the time that is left."""
         progress, prior = self.progress, self.prior
         method = replace(self.method, has_prior=bool(prior and prior.is_input))
         earlier = self.start.predictor if self.start else None
@@ -123,7 +123,7 @@ class Fitting:
             method.objective,
             weights,
             self.split,
-            settings,
+            replace(settings, allowance=settings.allowance.for_training(time_share)),
             seeds,
             self.device,
             foreign_layers=method.backbone,
@@ -168,8 +168,11 @@ class Fitting:
 
     def _try(self, n_epochs: int) -> tuple[Floats, Floats]:
         """Train briefly, and return the held-out rows' scores and weights."""
-        options = replace(self.options, max_iter=n_epochs, verbose=False)
-        model, _ = replace(self, options=options).train()
+        silent = replace(self.options.allowance, report=None)
+        options = replace(
+            self.options, max_iter=n_epochs, verbose=False, allowance=silent
+        )
+        model, _ = replace(self, options=options).train(_TRIAL_SHARE)
         held = self.held_out().first(_TRIAL_ROWS)
         return held.scores(model), held.rows.weight
 

@@ -102,6 +102,7 @@ n_iter_ : int
         self, encoded: Encoded, source: Source, earlier: Outcome[KernelModel] | None
     ) -> Outcome[KernelModel]:
         options = fill_fields(KernelOptions, checked_parameters(self))
+        options = options.allowing(source.allowance)
         folds = None if earlier or encoded.validation else source.folds(encoded.rows)
         if self.calibrate and (scaled := encoded.encoding.on_log_scale(encoded.rows)):
             encoded = encoded.on_scale_of(scaled)

@@ -144,7 +144,7 @@ validation_fraction_ : float
         streaming: bool = False,
     ) -> Outcome[NetworkModel]:
         values, start = checked_parameters(self), self._continued(streaming)
-        options = fill_fields(Options, values)
+        options = fill_fields(Options, values | {"allowance": source.allowance})
         if streaming or earlier:
             options = replace(options, early_stopping=False)
         device, encoding = resolve_device(self.device), encoded.encoding
@@ -189,7 +189,7 @@ validation_fraction_ : float
         fitted |= {f"{name}_": value for name, value in chosen.items()}
         progress = replace(progress, optimizer=history.resume if streaming else None)
         fitted |= {"device_": str(device), "_progress": progress}
-        return Outcome(model, forecast, fitted)
+        return Outcome(model, forecast, fitted, history.ran_out_of_time)
 
     def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
         """Return the model after any tuning on held-out rows."""

@@ -46,6 +46,10 @@ def check_n_jobs(value: object, name: str = "n_jobs") -> int | None:
     return None if value is None else int(value)
 
 
+def _seconds(value: object, name: str) -> object:
+    return None if value is None else number().test(value, name)
+
+
 def draw_seed(random_state: Seed) -> int:
     """Return the seed of one fit, leaving NumPy's global generator alone."""
     if isinstance(random_state, np.random.RandomState):
@@ -139,6 +143,19 @@ class MonotonicParameters(CommonParameters):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
+class TimedParameters(CommonParameters):
+    """The parameters of every estimator that can keep to a time limit."""
+
+    max_time: float | None = parameter(
+        None,
+        Check("float", _seconds),
+        """Seconds after which ``fit`` returns its best model so far, calibrated, and
+        warns that it was cut short. They count from when the table has been read and
+        encoded. A fit that nears its limit is not repeatable.""",
+    )
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
 class MethodParameters(CommonParameters):
     """The parameters of every estimator that fits a single method."""
 
@@ -153,7 +170,7 @@ class MethodParameters(CommonParameters):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class NetworkParameters(MethodParameters):
+class NetworkParameters(MethodParameters, TimedParameters):
     """The parameters of every network, and of its training."""
 
     n_members: int = parameter(

@@ -18,6 +18,7 @@ from .._table import (
     TableLike,
     read_dataset,
 )
+from .._training import Allowance
 
 Value = TypeVar("Value")
 
@@ -34,6 +35,7 @@ class Source:
     validation: Given | None
     owner: str
     fold_seed: int
+    allowance: Allowance = field(default_factory=Allowance)
     _made: dict[object, object] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -53,6 +55,12 @@ class Source:
             raise ValueError("A validation set needs both X_val and y_val.")
         validation = Given(X_val, y_val, sample_weight_val, names=VALIDATION_NAMES)
         return cls(train, validation, owner, fold_seed)
+
+    def allowing(self, allowance: Allowance) -> Self:
+        """Return the source with another allowance, and with all that has been made."""
+        other = replace(self, allowance=allowance)
+        object.__setattr__(other, "_made", self._made)
+        return other
 
     def dataset(self, declared: Declared) -> Dataset:
         """Return the training rows, read as an estimator's parameters describe them."""

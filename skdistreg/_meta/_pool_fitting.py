@@ -31,6 +31,8 @@ from ._held_out import CrossFit, aligned, forecast_rows
 from ._model_selection import count_rows
 from ._wrappers import declared_by, unwrap
 
+Fitted = tuple[BaseEstimator, HeldOutForecast | None]  # with its held-out forecasts
+
 _MOST_ABSENT = 0.2  # the weight of the parts that a row may lack, and still calibrate
 
 
@@ -58,9 +60,7 @@ class Part:
             return source
         return replace(source, train=replace(source.train, **own))  # type: ignore[arg-type]
 
-    def fit(
-        self, source: Source, finish: bool
-    ) -> tuple[BaseEstimator, HeldOutForecast | None]:
+    def fit(self, source: Source, finish: bool) -> Fitted:
         """Return the fitted estimator, and the held-out forecasts that it gave."""
         estimator, train = self.estimator, source.train
         if own := self.source_in(source):
@@ -118,12 +118,18 @@ class PoolPlan:
 
     def fit(self, source: Source, finish: bool) -> FittedPool:
         """Fit the parts and their weights, and calibrate if the pool is to ``finish``."""
-        encodings = self.prepare(source)
+        self.prepare(source)
         finish_parts = finish and self.fixed is not None
         jobs = [partial(part.fit, source, finish_parts) for part in self.parts.values()]
         results = run_in_workers(jobs, self.n_jobs)
         shown = tqdm(results, total=len(jobs), unit="model", disable=not self.verbose)
-        models, free = zip(*shown, strict=True)
+        return self.combine(source, list(shown), finish)
+
+    def combine(
+        self, source: Source, fitted: Sequence[Fitted], finish: bool
+    ) -> FittedPool:
+        """Weigh the fitted parts, and calibrate if the pool is to ``finish``."""
+        (models, free), encodings = zip(*fitted, strict=True), self.prepare(source)
         mixture, kept = (
             self.fixed or Mixture.equal(len(models)),
             list(range(len(models))),

@@ -34,6 +34,7 @@ class History:
     loss: list[Floats]
     validation_loss: list[Floats]
     resume: OptimizerState
+    ran_out_of_time: bool = False
 
 
 class _Best:
@@ -99,15 +100,18 @@ def train(
     members = np.arange(len(seeds))  # those that have not stopped
     loss, validation_loss = np.zeros((2, len(seeds)))
     epochs, curve, validation_curve, losses = [], [], [], []
-    hidden = not settings.verbose
+    hidden, allowance, is_late = not settings.verbose, settings.allowance, False
     last_epoch = settings.last_epoch or settings.n_epochs
     with tqdm(total=last_epoch, unit="epoch", disable=hidden) as bar:
         for epoch in range(1, last_epoch + 1):
             losses.append(trainer.epoch())
             bar.update()
+            if allowance.report:
+                allowance.report(epoch / last_epoch)
+            is_late = not allowance.share_left()
             # Noisy data are at their best early, so checks start out frequent.
             every = min(settings.check_every, 1 + epoch // 4)
-            if len(losses) < every and epoch < last_epoch:
+            if len(losses) < every and epoch < last_epoch and not is_late:
                 continue
             epochs.append(epoch)
             loss[members] = _checked(torch.stack(losses).mean(0), epoch)
@@ -122,6 +126,8 @@ def train(
                 validation_curve.append(validation_loss.copy())
                 shown["validation"] = validation_loss.mean()
             bar.set_postfix(shown, refresh=False)
+            if is_late:
+                break
             if best and not (patient := best.is_patient(loss, epoch)[members]).all():
                 if not patient.any():
                     break
@@ -136,7 +142,7 @@ def train(
     _checked(
         torch.cat([p.detach().flatten() for p in network.parameters()]), epochs[-1]
     )
-    return History(epochs, curve, validation_curve, state)
+    return History(epochs, curve, validation_curve, state, is_late)
 
 
 def _checked(values: Tensor, epoch: int) -> Floats:

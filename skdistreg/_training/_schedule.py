@@ -1,9 +1,10 @@
 """From the user's training parameters to the settings of the loop."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._table._folds import FEWEST_ROWS_TO_SPLIT
+from ._allowance import Allowance
 from ._budget import Budget
 from ._trainer import Settings
 
@@ -27,6 +28,7 @@ class Options:
     n_iter_no_change: int | None
     n_jobs: int | None
     verbose: bool
+    allowance: Allowance = field(default_factory=Allowance)
 
     def needs(self) -> dict[str, str]:
         """Return the abilities that the solver asks of a device, with its name."""
@@ -51,7 +53,8 @@ class Options:
         batch_size = n_rows if full_batch else min(batch_size, n_rows)
         budget.check_step(batch_size)
         batches = math.ceil(n_rows / batch_size)
-        epochs = 500 if full_batch else _whole_epochs(budget.n_steps(n_rows) / batches)
+        usual = 500 if full_batch else _whole_epochs(budget.n_steps(n_rows) / batches)
+        epochs = math.ceil(usual * self.allowance.effort)
         n_epochs = 1 if streaming else self.max_iter or epochs
         n_steps = _STREAMING_STEPS if streaming else n_epochs * batches
         cosine = self.learning_rate_schedule == "cosine"
@@ -66,7 +69,7 @@ class Options:
             weight_decay=self.weight_decay,
             batch_size=batch_size,
             n_epochs=n_epochs,
-            check_every=1 if counts_epochs else max(1, n_epochs // 40),
+            check_every=1 if counts_epochs else max(1, max(n_epochs, usual) // 40),
             patience=patience if self.early_stopping else None,
             warmup_steps=round(n_steps * (0.03 if cosine else 0.01)),
             cosine=cosine and not streaming,
@@ -74,6 +77,7 @@ class Options:
             least_patience=least if adapts else None,
             validation_rows=min(512, budget.rows_that_fit()),
             verbose=self.verbose,
+            allowance=self.allowance,
         )
 
 

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
+from ._allowance import Allowance
 from ._data import Batch, DeviceData, Split
 from ._optimizers import OPTIMIZERS, FlatWeights
 from ._random import MemberRandom, StepRandom
 
 _VALIDATION_FLOATS = 2**22  # of a member's chunk, made dense
+_LANDING = 0.3  # the last share of a limited time, over which the rate falls to 0
 
 
 class Objective(Protocol):
@@ -52,6 +54,7 @@ class Settings:
     validation_rows: int = 512  # the most to score at once
     verbose: bool = False
     last_epoch: int | None = None  # if the schedule is to be cut short
+    allowance: Allowance = field(default_factory=Allowance, repr=False)
 
 
 class Trainer:
@@ -106,15 +109,19 @@ class Trainer:
         self.random.keep(members)
 
     def epoch(self) -> Tensor:
-        """Pass once over each member's rows, and return its mean loss."""
+        """Pass once over each member's rows, or until time is up; return mean losses."""
         counts = range(self.count + 1, self.count + 1 + self.batches)
         paces = self.average.new_tensor([self._pace(count) for count in counts])
         losses = []
         for rows, pace in zip(self._deal(), paces, strict=True):
             self.count += 1
             self.random.renew()
+            if (left := self.settings.allowance.share_left()) < _LANDING:
+                pace[0] *= max(left / _LANDING, 0.01)
             losses.append(self.step(rows, pace))
             self.optimizer.after_step(self.count)
+            if not left:
+                break
         return torch.stack(losses).mean(0)
 
     def step(self, rows: Tensor, pace: Tensor) -> Tensor:

@@ -60,9 +60,10 @@ class Job:
         return joined, _join(histories)
 
     def _of_members(self, members: Index) -> Self:
-        resume = self.resume
+        resume, silent = self.resume, replace(self.settings.allowance, report=None)
         return replace(
             self,
+            settings=replace(self.settings, allowance=silent),
             weights={name: array[members] for name, array in self.weights.items()},
             split=self.split.members(members),
             seeds=[self.seeds[member] for member in members],
@@ -101,4 +102,5 @@ def _join(histories: tuple[History, ...]) -> History:
         side_by_side([history.loss for history in histories]),
         side_by_side([history.validation_loss for history in histories]),
         replace(longest.resume, arrays=[np.concatenate(parts) for parts in arrays]),
+        any(history.ran_out_of_time for history in histories),
     )

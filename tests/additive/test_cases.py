@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.additive.helpers import fit
+from skdistreg import AdditiveRegressor
+from tests.additive.helpers import fit, held_out
 
 
 @pytest.fixture
@@ -76,9 +77,9 @@ def test_intervals_of_the_target_and_of_its_mean_cover(rng, n):
 def test_held_out_estimates_know_nothing_of_pure_noise(rng, n_levels):
     X = pd.DataFrame(rng.normal(size=(1200, 5))).add_prefix("x")
     X["id"] = [f"c{code}" for code in rng.integers(n_levels, size=1200)]
-    model = fit(X, rng.normal(size=1200))
-    for rows in (model.result.left_out, model.result.out_of_fold):
-        assert np.std(rows.centre - model.problem.y) > 0.99 * np.std(model.problem.y)
+    y, estimates = held_out(AdditiveRegressor(), X, rng.normal(size=1200))
+    for rows in estimates:
+        assert np.std(rows.centre - y) > 0.99 * np.std(y)
 
 
 def test_a_gap_in_a_full_column_widens_the_forecast(rng):

@@ -8,9 +8,7 @@ import pytest
 from scipy import sparse
 
 from skdistreg import censored_target
-from skdistreg._additive import Additive
-from skdistreg._records import from_plain, to_plain
-from tests.additive.helpers import fit
+from tests.additive.helpers import estimate, fit, held_out
 
 LEVELS = [1e-6, 0.01, 0.2, 0.5, 0.8, 0.99, 1 - 1e-6]
 FORMS = ["plain", "skewed", "counts", "claims", "bounded", "censored"]
@@ -54,9 +52,12 @@ def fitted(request):
     return fit(X, target(request.param, X), **params), X
 
 
-def test_the_terms_add_up_to_the_location(fitted):
-    model, X = fitted
-    for rows in (model.estimate(X), model.result.left_out, model.result.out_of_fold):
+@pytest.mark.parametrize("form", FORMS)
+def test_the_terms_add_up_to_the_location(form):
+    X = table()
+    model = fit(X, y := target(form, X))
+    np.testing.assert_array_equal(model.predict_terms(X), estimate(model, X).terms)
+    for rows in (estimate(model, X), *held_out(model, X, y)[1]):
         total = model.intercept_ + rows.terms.sum(axis=1)
         np.testing.assert_allclose(total, rows.location, atol=1e-8)
 
@@ -71,20 +72,18 @@ def test_a_row_is_forecast_on_its_own_and_continuously(fitted):
 
 def test_only_unusual_rows_are_novel_and_all_are_finite(fitted):
     model, X = fitted
-    assert not model.estimate(X).novelty.any()
+    assert not estimate(model, X).novelty.any()
     later = {"date": pd.Timestamp("2200")}
     for change in ({"x": 1e300}, {"x": -1e300}, {"x": np.nan}, {"kind": "z"}, later):
         rows = X[:20].assign(**change)
-        assert model.estimate(rows).novelty.max() > 0
+        assert estimate(model, rows).novelty.max() > 0
         assert np.isfinite(model.predict_dist(rows).quantile(LEVELS)).all()
 
 
 def test_a_model_survives_storage(fitted):
-    model, _ = fitted
-    own, parsed = model.result.model, model.problem.parsed
-    copy = from_plain(Additive, pickle.loads(pickle.dumps(to_plain(own))))
-    expected, actual = (m.block(m.estimate(parsed)).mean() for m in (own, copy))
-    np.testing.assert_array_equal(actual, expected)
+    model, X = fitted
+    copy = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(copy.predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -147,8 +146,8 @@ def test_a_wide_sparse_table_gets_lines():
     rng = np.random.default_rng(0)
     X = sparse.csr_array(rng.random((3000, 400)) < 0.02, dtype=float)
     signal = X @ rng.normal(size=400)
-    model = fit(X[:2500], signal[:2500] + 0.5 * rng.normal(size=2500))
+    model = fit(X[:2500], y := signal[:2500] + 0.5 * rng.normal(size=2500))
     assert np.std(model.predict(X[2500:]) - signal[2500:]) < 0.3
-    for rows in (model.estimate(X), model.result.left_out, model.result.out_of_fold):
+    for rows in (estimate(model, X), *held_out(model, X[:2500], y)[1]):
         total = model.intercept_ + rows.terms.sum(axis=1)
         np.testing.assert_allclose(total, rows.location, atol=1e-8)

@@ -126,7 +126,9 @@ def test_delayed_entry_is_allowed_for(rng):
     time, entry = 10 * rng.weibull(2, 5000), rng.uniform(0, 12, 5000)
     seen = time > entry
     X = rng.normal(size=(seen.sum(), 1))
-    dist = fit(X, time[seen], entry=entry[seen]).predict_dist([[0.0]])
+    dist = fit(
+        X, censored_target(time[seen], time[seen], entry=entry[seen])
+    ).predict_dist([[0.0]])
     assert np.mean(time[seen] > 10) > 0.5
     assert dist.sf(10.0)[0] == pytest.approx(np.exp(-1), abs=0.06)
 

@@ -1,7 +1,9 @@
 """Fit the kernel method: tune processes, weigh and solve them, and train the head."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from itertools import cycle
+from typing import Self
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -10,7 +12,7 @@ from tqdm.auto import tqdm
 from ..._checks import Floats
 from ..._encoding import Encoding, Rows
 from ..._encoding._targets import TargetEncoding
-from ..._training import plain_torch
+from ..._training import Allowance, plain_torch
 from ...distributions._internal import Curve, Ints
 from .._candidates import Candidates
 from ._cells import divide, trial_rows
@@ -43,6 +45,18 @@ class KernelOptions:
     max_candidates: int
     n_jobs: int | None
     verbose: bool
+    report: Callable[[float], None] | None = field(default=None, repr=False)
+
+    def allowing(self, allowance: Allowance) -> Self:
+        """Return the options that take about a factor ``effort`` of the time."""
+        root = allowance.effort**0.5
+        return replace(
+            self,
+            n_members=max(round(root * self.n_members), min(self.n_members, 2)),
+            max_iter=max(round(root * self.max_iter), 1),
+            max_candidates=max(round(allowance.effort * self.max_candidates), 2),
+            report=allowance.report,
+        )
 
 
 @dataclass(frozen=True)
@@ -119,7 +133,12 @@ def _fit_ensemble(
         plan = recipe, sample, warp if recipe.warps else None, options.max_iter
         tasks.append(delayed(_fit_process)(*plan, rng.integers(2**31), known, trial))
     shown = tqdm(tasks, unit="process", disable=not options.verbose)
-    processes, solutions = zip(*Parallel(options.n_jobs)(shown), strict=True)
+    results = []
+    for result in Parallel(options.n_jobs, return_as="generator")(shown):
+        results.append(result)
+        if options.report:
+            options.report(len(results) / (p + 1))
+    processes, solutions = zip(*results, strict=True)
 
     tried = np.isin(parts, trial)
     parts, fold = parts[tried], fold[tried]
