@@ -99,7 +99,7 @@ class Ranges:
         return scoring
 
     def scale_derivatives(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
-        """Return the information on the log of the scale, and that shared with the mean."""
+        """Return the information on the log scale, and that shared with the mean."""
         shifts, factors = (
             np.c_[[0, 0, 0, 1, -1, 1, -1]],
             np.c_[[-1, 0, 1, 1, 1, -1, -1]],
@@ -111,7 +111,7 @@ class Ranges:
         return (2 * at[1] - at[0] - at[2]) / _STEP**2, shared
 
     def imputed_errors(self, mean: Floats, sd: Floats, shape: Floats) -> Floats:
-        """Return standardised errors, with censored ones spread as ``shape`` has them."""
+        """Return standardised errors, with censored ones drawn from ``shape``."""
         low, high = ((end - mean) / sd for end in (self.lower, self.upper))
         start, stop = (
             special.ndtr(np.interp(end, shape, SCORES)) for end in (low, high)
@@ -122,7 +122,7 @@ class Ranges:
 
 
 def _rescale(ranges: Ranges, smoother: Smoother, sd: Floats) -> tuple[float, Floats]:
-    """Return a Newton step for the log of the scale, and the location that goes with it.
+    """Return a Newton step for the log scale, and the location that goes with it.
 
     Under heavy censoring the two are closely tied, and cannot take turns.
     """

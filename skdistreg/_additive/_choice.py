@@ -116,7 +116,7 @@ def choose(fitters: list[Fitter], task: Task) -> Fitter:
 
 
 def _best(losses: dict[int, Floats], weight: Floats) -> int:
-    """Return the key of the least losses, which is the first one unless that is clear."""
+    """Return the key of the first losses, unless others are clearly smaller."""
     first = next(iter(losses.values()))
     return min(losses, key=lambda i: _excess(losses[i] - first, weight, _MARGIN))
 
@@ -142,4 +142,4 @@ def _losses(solution: Solution, problem: AdditiveProblem, rows: np.ndarray) -> F
         problem.support.support.apply(values[:, None])[:, 0] - problem.y[rows, None]
     )
     levels = np.cumsum(weights, axis=1) - weights / 2
-    return sorted_crps(errors / np.abs(problem.y).max(), weights, levels)
+    return sorted_crps(errors / (np.abs(problem.y).max() or 1.0), weights, levels)

@@ -16,6 +16,7 @@ _HOUR, _DAY, _YEAR = 3600.0, 86_400.0, 365.2425 * 86_400
 _MAX_STEPS, _ROWS_PER_STEP = 64, 4  # of the level's random walk
 _SLOW_STEPS = 8  # of the walk of each weekday and of each series
 _YEAR_WAVES = 6
+_RECENCY = 1.5  # the power by which knots crowd towards the last time
 MAX_SERIES = 12
 
 
@@ -89,7 +90,7 @@ def _steps(time: Floats, knots: Floats) -> Floats:
     """Return the steps of a random walk whose variance over all the knots is 1."""
     inside = time.clip(knots[0], knots[-1])
     rise = ((inside - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0.0, 1.0)
-    return (rise - 0.5) / np.sqrt(max(len(knots) - 1, 1))
+    return (rise - 0.5) * np.sqrt(np.diff(knots) / (knots[-1] - knots[0]))[:, None]
 
 
 def _slots(time: Floats, period: int) -> Floats:
@@ -141,9 +142,19 @@ def find_notation(values: Floats) -> Notation:
 
 
 def fit_clock(
-    column: int, time: Floats, notation: Notation, panel: tuple[int, int], main: bool
+    column: int,
+    time: Floats,
+    notation: Notation,
+    panel: tuple[int, int],
+    *,
+    main: bool,
+    ahead: bool,
 ) -> Clock | None:
-    """Describe a clock, unless it stands still. Only the ``main`` one drifts finely."""
+    """Describe a clock, unless it stands still.
+
+    Only the ``main`` one drifts finely. If forecasts lie ``ahead``, the latest steps
+    are the shortest.
+    """
     usual = usual_values(time)
     distinct = np.unique(usual)
     if len(distinct) < 3:
@@ -151,7 +162,10 @@ def fit_clock(
 
     def knots(n_steps: int) -> Floats:
         size = min(n_steps, len(distinct) - 1) + 1
-        return distinct[np.linspace(0, len(distinct) - 1, size).round().astype(np.intp)]
+        share = 1 - np.linspace(1.0, 0.0, size) ** (_RECENCY if ahead else 1.0)
+        return np.unique(
+            distinct[(share * (len(distinct) - 1)).round().astype(np.intp)]
+        )
 
     span, is_date = distinct[-1] - distinct[0], notation == "date"
     n_steps = min(_MAX_STEPS if main else _SLOW_STEPS, len(usual) // _ROWS_PER_STEP)

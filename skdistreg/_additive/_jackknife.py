@@ -54,7 +54,7 @@ class VarianceError:
         return np.add.reduceat(values, self.starts, axis=1)
 
     def added_root(self) -> Floats:
-        """Return a root of Kass and Steffey's addition to the coefficients' covariance."""
+        """Return a root of Kass and Steffey's addition to the covariance."""
         values, vectors = np.linalg.eigh(self.error)
         slopes = self._by_block(self.covariance * self.coef)
         return (slopes @ (vectors * np.sqrt(values.clip(0.0)))).T

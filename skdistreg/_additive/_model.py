@@ -87,7 +87,7 @@ class Additive:
         return 2 * N_ATOMS
 
     def estimate(self, parsed: Parsed, posterior: Posterior | None = None) -> Estimates:
-        """Return the parameters of each row's forecast, perhaps from other coefficients."""
+        """Return each row's estimates, by default from the model's own posterior."""
         n, posterior = count_rows(parsed), posterior or self.posterior
         runs = list(chunks(n, self.features.n_joint + len(self.features.means)))
         if len(runs) == 1:

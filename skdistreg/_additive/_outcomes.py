@@ -113,7 +113,7 @@ def error_factor(variance: Floats) -> Floats:
 def count_odds(
     mean: Floats, variance: Floats, linear: Floats | float, square: Floats | float
 ) -> Floats:
-    """Return a count's variance over its mean, less 1, given the location's variance."""
+    """Return a count's variance over its mean, less 1, with the location's error."""
     factor = np.expm1(np.minimum(variance, 3.0))
     return np.maximum(linear + mean * (square + (1 + square) * factor), 1e-6)
 

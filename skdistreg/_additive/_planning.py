@@ -94,6 +94,8 @@ def _fit_clocks(
     for j in ranked:
         notation = "date" if j in dates else find_notation(values[j])
         time = read_time(values[j], notation)
-        if clock := fit_clock(j, time, notation, panel, main=not clocks):
+        if clock := fit_clock(
+            j, time, notation, panel, main=not clocks, ahead=j in rising
+        ):
             clocks.append(clock)
     return clocks

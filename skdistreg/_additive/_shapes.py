@@ -126,7 +126,7 @@ def blend_shape(prior: Floats, errors: Floats, weight: Floats, share: float) -> 
 
 
 def maximise(function: Callable[[Floats], Floats], low: float, high: float) -> float:
-    """Return where in a range a function of one variable peaks, by finer and finer grids.
+    """Return where in a range a function of one variable peaks, by ever finer grids.
 
     The function maps a column (k, 1) of arguments to their k values.
     """

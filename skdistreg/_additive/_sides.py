@@ -89,6 +89,9 @@ class SideFitter:
         part = design if len(rows) == design.n_rows else design.take(rows)
         part = part.select(self.kept, (own - self.mean) * self.gain)
         self.smoother = Smoother(part, weight, problem.n_parts[rows], typical)
+        # A left-out location depends slightly on its row's target. With a free slope, a
+        # side could read the target from it where the location is nearly constant.
+        self.smoother.most_variance[1 : 1 + len(usable)] = (2 * typical) ** 2
         self.current = np.zeros(len(rows))
 
     def fit(self, scoring: Scoring, base: Floats, rounds: int) -> tuple[Side, Floats]:

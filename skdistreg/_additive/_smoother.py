@@ -58,8 +58,10 @@ class Smoother:
         is_term = layout.position[first] == 0
         self._typical = typical**2 / np.bincount(self._pool, is_term).clip(1.0)
         self._pooled, self._factor = 0.2 * self._typical, np.ones(len(first))
-        self._pooling = np.where(layout.kind[first] == "walk", _WALK_POOLING, _POOLING)
+        is_step = layout.kind[first] == "walk"
+        self._pooling = np.where(is_step, _WALK_POOLING, _POOLING)
         self._is_fixed = layout.kind == "fixed"
+        self.most_variance = np.full(len(layout.kind), np.inf)
         self._start: Floats | None = None
         self.noise = 0.5
 
@@ -73,7 +75,7 @@ class Smoother:
         variance = (self._pooled[self._pool] * self._factor)[self._block]
         variance[self._is_fixed] = _FIXED_VARIANCE
         variance[0] = _INTERCEPT_VARIANCE
-        return variance
+        return np.minimum(variance, self.most_variance)
 
     def pooled(self) -> Floats:
         """Return the variance of each coefficient's pool."""
@@ -97,7 +99,7 @@ class Smoother:
         self._leave_out()
 
     def _update(self, learn_noise: bool) -> float:
-        """Take one step, and return how much it changes the degrees of freedom."""
+        """Take one step, and return the largest change in a log variance."""
         prior, pool = self.prior(), self._pool
         posterior = self.equations.solve(prior, self.noise, self._start)
         self._start = coef = posterior.coef
@@ -166,7 +168,9 @@ class Smoother:
         X = design.dense(slice(None))
         mean, variance = error.leave_out(X, self.response, noise, own)
         self.left_out = LeftOut(mean, variance + cavity)
-        root = np.linalg.qr(np.vstack([posterior.root, error.added_root()]), mode="r")
+        root = np.asarray(
+            np.linalg.qr(np.vstack([posterior.root, error.added_root()]), "r")
+        )
         self.posterior = replace(posterior, root=root)
 
     def _allow_for_wide_variances(self, equations: DualEquations) -> None:

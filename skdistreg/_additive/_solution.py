@@ -46,7 +46,7 @@ class Task(NamedTuple):
         return location / (link.scale or 1.0)
 
     def held_out(self, smoother: Smoother) -> LeftOut:
-        """Finish a fit, and return each row's location without that row or its group."""
+        """Finish a fit, and return each location without its row or its group."""
         smoother.allow_for_variances()
         if self.problem.group is None:
             return smoother.left_out

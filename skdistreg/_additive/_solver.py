@@ -142,7 +142,7 @@ class Equations:
         return Posterior(np.r_[joint, other], np.sqrt(noise) * root, variances)
 
     def fitted_variance(self, of_dense: Floats, noise: float) -> Floats:
-        """Return the variance of each row's linear predictor, from the dense block's."""
+        """Return the variance of each row's predictor, given the dense block's."""
         if self.rest is None:
             return of_dense
         cavity, precision = self.row_cavities(), self.weight / noise
@@ -150,7 +150,7 @@ class Equations:
         return shrink * (cavity + np.minimum(of_dense * shrink, 0.9 / precision))
 
     def row_cavities(self) -> Floats:
-        """Return the variance that the sparse block adds to each row if it is left out."""
+        """Return the variance that the sparse block adds to each left-out row."""
         if self.rest is None or self.cavity is None:
             return np.zeros(len(self.weight))
         return np.bincount(entry_rows(self.rest), self.cavity, len(self.weight)).astype(

@@ -15,6 +15,8 @@ _HEADROOM = (
 )
 
 
+# Rows that the model does not fit yet look noisy, and must not be given up.
+_LEAST_RATIO = 0.25
 _FEW_ROWS = 20.0  # spare rows at which the weights count half
 
 
@@ -49,7 +51,7 @@ def standardise(problem: AdditiveProblem, link: Link, values: Floats) -> Floats:
 
 
 def log_slope(problem: AdditiveProblem, link: Link) -> Floats:
-    """Return the log of the Jacobian that makes densities under two links comparable."""
+    """Return the log Jacobian, which makes densities under two links comparable."""
     power = {"identity": 0.0, "sqrt": 0.5, "log": 1.0}[link.name]
     size = np.abs(problem.y)
     size = np.maximum(size, size[size > 0].min(initial=1e308) / 2)
@@ -89,11 +91,10 @@ def fit_transformed(task: Task, name: LinkName, rounds: int) -> Solution:
         standard = (target - mean) / np.sqrt(sd**2 + variance)
         freedom, scale = fit_student(standard, weight)
         robust = (freedom + 1) / (freedom + (standard / scale) ** 2)
-        # Weights that rest on few spare rows would only pick the rows that happen to fit.
+        # With few spare rows, weights would only pick the rows that happen to fit.
         spare = weight @ (sd**2 / (sd**2 + variance))
-        precision = (robust * (np.median(sd) / sd) ** 2) ** (
-            spare / (spare + _FEW_ROWS)
-        )
+        precision = robust * np.maximum(np.median(sd) / sd, _LEAST_RATIO) ** 2
+        precision **= spare / (spare + _FEW_ROWS)
         smoother.fit(target, precision, 10, None)
     held_out = task.held_out(smoother)
     total = np.sqrt(sd**2 + held_out.variance)

@@ -22,12 +22,16 @@ from .._table._constraints import read_monotonic
 from .._table._duplicates import duplicates_share
 from .._table._observed import Ints, Observed
 from .._table._parsing import Kind, declared_categories, found_categories, parse_sparse
-from .._table._reading import Table, read_matching_table
+from .._table._reading import Table, is_empty, read_matching_table
 from .._table._support import DeclaredSupport, declare_support
 from ._baseline import Baseline
 from ._dense import DenseEncoding, encode_dense
 from ._guide import Guide
-from ._input_warnings import check_time_zones, warn_of_unknown_values
+from ._input_warnings import (
+    check_time_zones,
+    warn_of_far_values,
+    warn_of_unknown_values,
+)
 from ._layout import Features, Layout
 from ._log_scale import fit_log_scale
 from ._measures import MeasureColumn
@@ -93,8 +97,13 @@ class Encoding:
 
     def queries(self, X: TableLike, owner: str) -> Queries:
         """Encode each row to forecast on its own, in float64."""
+        if is_empty(X):  # its columns' types cannot be trusted, and no row needs them
+            return Queries(np.zeros((0, 0)))
         table = self._read(X, owner, "X")
         parsed = self._parse(table, np.arange(table.shape[0]))
+        if isinstance(parsed, list) and isinstance(self.inputs, DenseEncoding):
+            exempt = self.baseline.columns if self.baseline else []
+            warn_of_far_values(table, parsed, self.inputs, exempt)
         if self.baseline and self.baseline.trend:
             self.baseline.trend.warn_of_gaps(parsed, table)
         queries = self._queries(

@@ -5,6 +5,7 @@ ways, so its look only decides whether to ask the user to convert it.
 """
 
 import re
+from collections.abc import Container
 from statistics import median
 
 import numpy as np
@@ -160,6 +161,25 @@ def warn_of_unknown_values(
                     _warn_of_gaps(table.title(j), int(missing.sum()), len(missing))
         elif isinstance(column, Labels):
             _check_levels(table.title(j), column, spec)
+
+
+def warn_of_far_values(
+    table: Table,
+    columns: list[Column],
+    encoding: DenseEncoding,
+    exempt: Container[int | None],
+) -> None:
+    """Warn of columns with values far beyond those of fit, unless they are ``exempt``."""
+    for j, spec in enumerate(encoding.columns):
+        if not (isinstance(spec, MeasureColumn) and spec.plausible) or j in exempt:
+            continue
+        values, (low, high) = numbers_of(columns, j), spec.plausible
+        if len(far := values[(values < low) | (values > high)]):
+            warn_user(
+                f"{table.title(j)} lies far outside its training range in {len(far):,} of "
+                f"{len(values):,} rows, with values such as {far[0]:g}, so their forecasts "
+                "are guesses. Check its units, and replace any code for a gap by NaN."
+            )
 
 
 def _check_levels(title: str, column: Labels, spec: CategoryColumn) -> None:

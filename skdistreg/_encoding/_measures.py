@@ -1,13 +1,14 @@
 """Encode a column of numbers, dates or durations."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Floats
 from .._table._parsing import MeasureKind
+from .._table._quantiles import quantile
 from ._layout import Group
 from ._scaling import (
     Scaling,
@@ -22,6 +23,7 @@ from ._scaling import (
 _DAY = 86_400.0
 # name: (period in seconds, harmonics). Three harmonics tell all seven weekdays apart.
 _CYCLES = {"day": (_DAY, 2), "week": (7 * _DAY, 3), "year": (365.2425 * _DAY, 2)}
+_FAR = 10.0  # times the farthest that a training value lay from the median
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class MeasureColumn:
     cycles: list[str]  # the calendar cycles that are encoded
     latest: float | None = None  # the last date in fit
     holds: bool = False  # whether later values count as the latest; format 2 only
+    plausible: list[float] | None = None  # the ends beyond which a value is far out
 
     def groups(self) -> list[Group]:
         """Return the group of each feature that `encode_measure` yields."""
@@ -74,7 +77,12 @@ def fit_measure(
     latest = float(high) if kind == "date" else None
     if hidden:
         group, scaling = None if condition else "continuous", None
-    return MeasureColumn(kind, group, scaling, indicator, cycles, latest)
+    spec = MeasureColumn(kind, group, scaling, indicator, cycles, latest)
+    if hidden or kind == "date":
+        return spec
+    middle = float(quantile(values, weight, 0.5))
+    reach = _FAR * max(float(high) - middle, middle - float(low))
+    return replace(spec, plausible=[middle - reach, middle + reach])
 
 
 def encode_measure(

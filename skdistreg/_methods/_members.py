@@ -38,12 +38,17 @@ class Members:
         """
 
         def rows_first(tensor: Tensor) -> Floats:
-            return tensor.transpose(0, 1).contiguous().cpu().numpy()
+            return tensor.transpose(0, 1).contiguous().cpu().double().numpy()
 
         if weights is None:
             weights = torch.full_like(values[..., 0], 1 / values.shape[2])
-        widths = None if scales is None else rows_first(scales)
-        return cls(rows_first(values), rows_first(weights), widths)
+        widths, shares = (
+            None if scales is None else rows_first(scales),
+            rows_first(weights),
+        )
+        if weights.dtype == torch.float32:
+            shares /= shares.sum(2, keepdims=True)
+        return cls(rows_first(values), shares, widths)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

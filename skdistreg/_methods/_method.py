@@ -50,6 +50,7 @@ class Method(ABC):
     backbone: bool  # whether the trunk is the user's
     dropout: float = 0.0
     has_prior: bool = False  # whether the last k inputs are a prior forecast
+    tile: int = 0  # the rows that it forecasts at once in float32, or 0 for float64
 
     @abstractmethod
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
@@ -61,7 +62,7 @@ class Method(ABC):
 
     @abstractmethod
     def forecast(self, network: nn.Module, x: Tensor) -> Members:
-        """Return the forecasts for the float64 rows x (M, n, d)."""
+        """Return the forecasts for the rows x (M, n, d)."""
 
     @abstractmethod
     def row_floats(self) -> int:

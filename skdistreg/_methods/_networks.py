@@ -109,12 +109,16 @@ class Networks:
 
     @cached_property
     def network(self) -> nn.Module:
-        """The float64 network. In float32 a row's result would depend on the others."""
+        """The network, in the precision of its forecasts."""
         with plain_torch(gradients=False):
             network = build_network(self.method, self.backbone, self.weights)
-            network.double().eval()
+            network.to(self._dtype).eval()
             settle_precision(network)
             return network.to(self.device)
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        return torch.float32 if self.method.tile else torch.float64
 
     @cached_property
     def _swaps_weights(self) -> bool:
@@ -131,7 +135,7 @@ class Networks:
     def _inputs(self, features: Features) -> Tensor:
         """Return encoded rows as every member's input, (M, n, d)."""
         dense = features if isinstance(features, np.ndarray) else features.toarray()
-        rows = torch.tensor(dense, dtype=torch.float64, device=self.device)
+        rows = torch.tensor(dense, dtype=self._dtype, device=self.device)
         return rows.expand(self.n_members, -1, -1)
 
 

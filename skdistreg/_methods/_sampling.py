@@ -7,6 +7,7 @@ from typing import ClassVar, Self, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .._checks import Floats
 from .._encoding import Rows
@@ -17,6 +18,7 @@ from ._members import Members
 from ._method import Method, Outputs
 
 _CACHED_FLOATS = 2**17  # in a layer of the sampler, for the rows that it gets at once
+_TILE = 48
 
 
 def _members(draws: Tensor, weights: Tensor | None) -> Members:
@@ -119,14 +121,32 @@ class Sampling(Method):
         """Draw one evenly spread bank of noise, which every row will share."""
         shape = self.n_members, self.n_predict_draws, self.noise_dim
         noise = _even_noise(shape[0] * shape[1], shape[2], seed)
-        return replace(self, noise=noise.reshape(shape))
+        tile = 0 if self.backbone else _TILE
+        return replace(self, noise=noise.reshape(shape), tile=tile)
 
     def forecast(self, network: nn.Module, x: Tensor) -> Members:
         noise = x.new_tensor(self.noise)
+        if self.tile:
+            return self._forecast_tiles(network, x, noise)
         units = noise.shape[:2].numel() * max(self.sampler_layer_sizes)
         n_rows = max(_CACHED_FLOATS // units, 8) if x.is_cpu else x.shape[1]
         blocks = [_members(*network(rows, noise)) for rows in x.split(n_rows, dim=1)]
         return Members.concatenate(blocks)
+
+    def _forecast_tiles(self, network: nn.Module, x: Tensor, noise: Tensor) -> Members:
+        """Pad the rows to whole tiles of one size, and forecast each tile on its own.
+
+        The rounding of a product of matrices depends on their shapes, so only then is a
+        row's result in float32 independent of the other rows.
+        """
+        n_rows = x.shape[1]
+        padded = functional.pad(x, (0, 0, 0, -n_rows % self.tile))
+        tiles = [
+            network(rows.contiguous(), noise) for rows in padded.split(self.tile, dim=1)
+        ]
+        draws, weights = zip(*tiles, strict=True)
+        shares = torch.cat(weights, 1)[:, :n_rows] if self.weighted else None
+        return _members(torch.cat(draws, 1)[:, :n_rows], shares)
 
     @property
     def _floats_per_noise_vector(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
+import numpy as np
 import torch
 
 from .._calibration import Calibration
@@ -61,8 +62,14 @@ class Model(ABC):
         self, queries: Queries, device: str | torch.device
     ) -> Distribution:
         """Return the lazy forecast, computed on the ``device`` if that pays."""
+        if not len(queries):
+            return Distribution.from_draws(np.zeros((1, 1, *self._target_shape)))[:0]
         source = partial(self._on_device(device, len(queries))._block, queries)
         return lazy(source, len(queries), self.row_floats)
+
+    @property
+    def _target_shape(self) -> tuple[int, ...]:
+        return () if self.encoding.targets.flat else (self.encoding.n_outputs,)
 
     def _on_device(self, device: str | torch.device, n_rows: int) -> Self:
         return self

@@ -4,7 +4,7 @@ No data frame library is imported: whoever passes a frame has done so already. p
 read directly, for its object and period columns, and all others through narwhals.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeGuard
@@ -126,7 +126,14 @@ def read_matching_table(
     feature_names: list[str] | None,
     column_labels: list[str] | None,
 ) -> Table:
-    """Check that X has the columns that were seen in fit."""
+    """Check that X has the columns that were seen in fit, or pick them from records."""
+    if (
+        isinstance(X, list | tuple)
+        and X
+        and isinstance(X[0], Mapping)
+        and (keys := feature_names or column_labels)
+    ):
+        return Table(_from_records(X, keys, name), name, keys)
     witness = _named_estimator(owner)()
     witness.n_features_in_ = n_features
     if feature_names is not None:
@@ -143,6 +150,34 @@ def read_matching_table(
             raise
         raise ValueError(f"Invalid {name}. {error}") from error
     return table
+
+
+def _from_records(
+    records: Sequence[Any], keys: list[str], name: str
+) -> NDArray[np.object_]:
+    """Return the values (n, d) of a list of dicts, in the order of the ``keys``."""
+    values = np.empty((len(records), len(keys)), dtype=object)
+    for i, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise ValueError(
+                f"Row {i} of {name} must be a dict like the first, got {record!r}."
+            )
+        spelled = {str(key): value for key, value in record.items()}
+        if missing := [key for key in keys if key not in spelled]:
+            raise ValueError(
+                f"Row {i} of {name} lacks the key {missing[0]!r}, which was a column in "
+                "fit. Give it the value None if it is unknown."
+            )
+        for j, key in enumerate(keys):
+            values[i, j] = spelled[key]
+    return values
+
+
+def is_empty(X: TableLike) -> bool:
+    """Tell whether X is a table without rows."""
+    return tuple(getattr(X, "shape", ()))[:1] == (0,) or (
+        isinstance(X, list | tuple) and not X
+    )
 
 
 def _check_labels(table: Table, fitted: list[str]) -> None:
@@ -240,7 +275,7 @@ def _refuse_other_containers(content: object, name: str) -> None:
         raise ValueError(
             f"{name} must be a table, not a dict or a list of dicts. Pass "
             f"pandas.DataFrame({name}), or pandas.DataFrame([{name}]) for a dict that "
-            "holds one row."
+            "holds one row. A model that was fitted on a frame also forecasts a list of dicts."
         )
     if hasattr(content, "collect"):
         raise ValueError(

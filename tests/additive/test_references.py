@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
+from sklearn.linear_model import RidgeCV
 
 from skdistreg import censored_target
 from skdistreg._additive._design import Design
@@ -146,3 +147,24 @@ def test_the_spread_follows_a_column(rng):
     y = X[:, 0] + np.exp(X[:, 1]) * rng.normal(size=2000)
     sd = fit(X, y).predict_dist([[0, -0.7], [0, 0.7]]).std()
     np.testing.assert_allclose(sd, np.exp([-0.7, 0.7]), rtol=0.2)
+
+
+@pytest.mark.parametrize("form", ["counts", "censored"])
+def test_a_table_that_starts_from_a_sample_finds_the_true_mean(rng, form):
+    x = rng.uniform(-1, 1, 110_000)
+    mean = 3 * np.exp(x)
+    y = rng.poisson(mean).astype(float)
+    if form == "censored":
+        time = mean * rng.exponential(size=len(x))
+        y = censored_target(time.clip(max=6), np.where(time > 6, np.inf, time))
+    forecast = fit(x[:, None], y).predict([[-0.5], [0.0]])
+    np.testing.assert_allclose(forecast, 3 * np.exp([-0.5, 0.0]), rtol=0.06)
+
+
+def test_a_spectrum_on_few_rows_is_fitted_about_as_well_as_by_ridge_regression(rng):
+    X = rng.normal(size=(400, 600)).cumsum(axis=1)
+    signal = X @ np.sin(np.arange(600) / 30)
+    y = signal / signal.std() + 0.1 * rng.normal(size=400)
+    ridge = RidgeCV(np.logspace(-2, 6, 20)).fit(X[:100], y[:100])
+    errors = [m.predict(X[100:]) - y[100:] for m in (fit(X[:100], y[:100]), ridge)]
+    assert np.std(errors[0]) < 1.6 * np.std(errors[1])
