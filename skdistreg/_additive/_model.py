@@ -10,8 +10,7 @@ from scipy.special import expit
 from .._checks import Floats
 from .._table._columns import Parsed, count_rows, take_rows
 from .._table._support import DeclaredSupport
-from ..distributions._internal import DEFAULT_SMOOTHING, Block
-from ._block import AdditiveDraws
+from ..distributions._internal import DEFAULT_SMOOTHING, Block, Draws, ModelError
 from ._design import chunks
 from ._estimates import Estimates, add_to_column, with_data
 from ._features import Basis, Features
@@ -99,20 +98,22 @@ class Additive:
         """Return the forecasts, in the target's units and within its support."""
         with np.errstate(over="ignore"):
             values, weights = self.outcome.points(estimates, self.scale)
-        forecast = AdditiveDraws(
+        return Draws(
             values.clip(-1e307, 1e307),
             weights,
             support=self.support.support,
             smoothing=DEFAULT_SMOOTHING,
             unit=self.unit,
+            model_error=self.model_error(estimates),
         )
+
+    def model_error(self, estimates: Estimates) -> ModelError:
+        """Return the variance of the error in the forecasts' means."""
         error = np.hypot(estimates.model_sd, estimates.novel_sd)
-        if isinstance(self.outcome, Transformed):
-            total = np.maximum(np.hypot(error, estimates.noise_sd), 5e-324)
-            forecast.model_share = (error / total) ** 2
-        else:
-            forecast.model_share, forecast.of_mean = error**2, True
-        return forecast
+        if not isinstance(self.outcome, Transformed):
+            return ModelError(error**2, of_mean=True)
+        total = np.maximum(np.hypot(error, estimates.noise_sd), 5e-324)
+        return ModelError((error / total) ** 2)
 
     @cached_property
     def _owners(self) -> sparse.csr_array:

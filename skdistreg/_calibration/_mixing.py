@@ -12,11 +12,13 @@ from scipy.special import log_softmax, ndtr, softmax
 from .._checks import Floats
 from .._table._limits import censoring_limits
 from ..distributions._internal import Block, Bools, Pool, collect_at, combine
+from ._change import Change
 from ._held_out import HeldOutForecast
 
 _LEVELS = ndtr(np.linspace(-3.5, 3.5, 25))  # at which each part adds a point to a grid
 _PRIOR_ROWS = 0.1  # the pull of a weight away from 0, and of the exponent towards 0
 _MOST_EXPONENT = 4.0
+_NEGLIGIBLE_GAIN = 0.003  # the share of the CRPS that is not worth a part's time
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,14 @@ class Mixture:
 
     The spread is that of its forecast of the row. Neighbours, say, are sharp and right
     on a row that has a duplicate, and should not be diluted there. ``mean`` holds the
-    weights, averaged over the rows that they were fitted on.
+    weights, averaged over the rows that they were fitted on. Forecasts that ``overlap``
+    each know their own error, which their disagreement only shows again.
     """
 
     base: Floats
     sharpness_exponent: float = field(metadata={"stored_as": "lean"})
     mean: Floats
+    overlap: bool = False
 
     @classmethod
     def fixed(cls, weights: Floats) -> Self:
@@ -58,8 +62,8 @@ class Mixture:
         if len(blocks) == 1:
             return blocks[0]
         if not self.sharpness_exponent:
-            return Pool(blocks, self.base)
-        return Pool(blocks, self.row_weights(relative_variances(blocks)))
+            return Pool(blocks, self.base, self.overlap)
+        return Pool(blocks, self.row_weights(relative_variances(blocks)), self.overlap)
 
 
 def _log_spread(variances: Floats) -> Floats:
@@ -80,9 +84,13 @@ def relative_variances(blocks: Sequence[Block]) -> Floats:
 
 
 def fit_mixture(
-    held: Sequence[HeldOutForecast], known: Bools, preference: Floats, varies: bool
-) -> Mixture:
-    """Return the mixture with the least CRPS on the same n held-out rows.
+    held: Sequence[HeldOutForecast],
+    known: Bools,
+    preference: Floats,
+    varies: bool,
+    prunes: bool,
+) -> tuple[list[int], Mixture]:
+    """Return which parts to keep, and their mixture with the least held-out CRPS.
 
     A mixture's CRPS is a quadratic form of its weights, which one pass measures.
 
@@ -95,10 +103,12 @@ def fit_mixture(
         A further pull towards each part, in rows.
     varies : bool
         Whether the weights may depend on the row.
+    prunes : bool
+        Whether to drop a part whose gain is negligible, with the last ones tried first.
     """
     first, p = held[0], len(held)
     if p == 1:
-        return Mixture.equal(1)
+        return [0], Mixture.equal(1)
     k, shares, rows = first.rows.y.shape[1], first.shares, first.rows
     limits = np.broadcast_to([-np.inf, np.inf], (len(shares), k, 2))
     if rows.ends is not None:
@@ -113,20 +123,42 @@ def fit_mixture(
     form /= (shares @ np.where(known, form.diagonal(0, 1, 2), np.inf).min(1)) + 1e-300
     counts = shares * first.n_effective
 
-    def weights(point: Floats, counted: Bools | bool) -> Floats:
+    def weights(point: Floats, counted: Bools) -> Floats:
         logs = point[:p] - point[p] * log_spread
         return softmax(np.where(counted, logs, -np.inf), axis=1)
 
-    def loss(point: Floats) -> float:
-        mixed = weights(point, known)
-        scores = np.vecdot(mixed, (form @ mixed[..., None])[..., 0])
-        prior = _PRIOR_ROWS * (point @ point) - preference @ log_softmax(point[:p])
-        return float(counts @ scores + prior)
+    def best(kept: Bools) -> tuple[Floats, Floats]:
+        """Return the best point for some of the parts, and each row's score there."""
+        # A row that none of them held out takes the score of the others.
+        counted = known & (kept | ~(known & kept).any(axis=1, keepdims=True))
 
-    bounds = [(-6.0, 6.0)] * p + [(0.0, _MOST_EXPONENT * varies)]
-    best = minimize(loss, np.zeros(p + 1), bounds=bounds).x.round(3)
-    found = replace(Mixture.fixed(softmax(best[:p])), sharpness_exponent=float(best[p]))
-    return replace(found, mean=shares @ weights(best, True))
+        def scores(point: Floats) -> Floats:
+            mixed = weights(point, counted)
+            return np.vecdot(mixed, (form @ mixed[..., None])[..., 0])
+
+        def loss(point: Floats) -> float:
+            pull = preference[kept] @ log_softmax(point[:p][kept])
+            return float(counts @ scores(point) + _PRIOR_ROWS * (point @ point) - pull)
+
+        bounds = [(-6.0 * own, 6.0 * own) for own in kept] + [
+            (0.0, _MOST_EXPONENT * varies)
+        ]
+        point = minimize(loss, np.zeros(p + 1), bounds=bounds).x.round(3)
+        return point, scores(point)
+
+    kept = np.ones(p, dtype=bool)
+    point, scores = best(kept)
+    for j in reversed(range(p * prunes)):
+        if (fewer := kept & (np.arange(p) != j)).any():
+            other, without = best(fewer)
+            gain = Change.between(scores, without, shares)
+            if gain.share + gain.error < _NEGLIGIBLE_GAIN:
+                kept, point = fewer, other
+    found = Mixture(
+        softmax(point[:p]), float(point[p]), shares @ weights(point, kept), prunes
+    )
+    chosen = np.flatnonzero(kept).tolist()
+    return chosen, found.of_parts(chosen)
 
 
 def _compare(pool: Block, observable: Floats, unit: Floats) -> Floats:

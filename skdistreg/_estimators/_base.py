@@ -35,7 +35,6 @@ class Outcome(Generic[FittedModel]):
     model: FittedModel
     held: HeldOutForecast | None
     attributes: dict[str, object]
-    ran_out_of_time: bool = False
 
 
 class MethodRegressor(
@@ -148,7 +147,7 @@ device_ : str
         outcome = self._fit_raw(
             encoded, source.allowing(source.allowance.within(max_time))
         )
-        if outcome.ran_out_of_time and max_time:
+        if max_time and source.allowance.overruns:
             warn_of_time_limit(source.owner, max_time)
         at_random = not encoded.in_time_order and encoded.validation is None
         model, held = (
@@ -169,8 +168,9 @@ device_ : str
         validated = self._fit_method(
             encoded.split_by_time(), source.allowing(half), None
         )
-        final = self._fit_method(encoded, source, validated)
-        return replace(validated, model=final.model, attributes=final.attributes)
+        return replace(
+            self._fit_method(encoded, source, validated), held=validated.held
+        )
 
     def _commit(self, model: FittedModel, attributes: Mapping[str, object]) -> None:
         described = describe_inputs(model.encoding)

@@ -130,6 +130,8 @@ class Fitting:
             resume=progress.optimizer if self.streaming else None,
         )
         weights, history = job.run(self.options.n_jobs)
+        if history.ran_out_of_time:
+            settings.allowance.overruns.append(type(method).__name__)
         outputs = Networks(method, weights, self.backbone).outputs
         streamed = earlier.method if earlier and self.streaming else None
         rows = self._as_learned(self.encoded.rows)

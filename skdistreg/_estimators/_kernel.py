@@ -33,8 +33,7 @@ class KernelCRPSRegressor(MethodRegressor[KernelModel], MethodParameters):
 
     The fitted model **holds training targets and encoded training rows**, so treat it
     as you would the data. It forecasts a single output, cannot learn from a stream, and
-    computes on the CPU whatever the ``device``. Its forecast counts as one member, so
-    ``variance_components`` does not split it. ``X_val`` serves only to calibrate.
+    computes on the CPU whatever the ``device``. ``X_val`` serves only to calibrate.
 
     Parameters
     ----------

@@ -189,7 +189,7 @@ validation_fraction_ : float
         fitted |= {f"{name}_": value for name, value in chosen.items()}
         progress = replace(progress, optimizer=history.resume if streaming else None)
         fitted |= {"device_": str(device), "_progress": progress}
-        return Outcome(model, forecast, fitted, history.ran_out_of_time)
+        return Outcome(model, forecast, fitted)
 
     def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
         """Return the model after any tuning on held-out rows."""

@@ -1,59 +1,56 @@
 """The estimator to pick: a pool whose parts follow from the table."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
+from tqdm.auto import tqdm
 
 from .._encoding import Encoded
 from .._estimators._additive import AdditiveRegressor
-from .._estimators._base import MethodRegressor
+from .._estimators._base import MethodRegressor, warn_of_time_limit
 from .._estimators._crps import WeightedCRPSRegressor
-from .._estimators._declare import checked_parameters, public
+from .._estimators._declare import checked_parameters, number, parameter, public
 from .._estimators._diagnosed import DIAGNOSTICS_DOC
 from .._estimators._kernel import KernelCRPSRegressor
 from .._estimators._mixture import MDNRegressor
 from .._estimators._neighbors import NeighborsCRPSRegressor
-from .._estimators._parameters import MonotonicParameters, draw_seed
+from .._estimators._parameters import MonotonicParameters, TimedParameters, draw_seed
 from .._estimators._source import Source
 from .._table import Given, TableLike
-from ._pool_fitting import Part, PoolPlan
+from .._table._folds import FEWEST_ROWS_TO_SPLIT
+from ._pool_fitting import FittedPool, Part, PoolPlan
 from ._pooling import Pooling
+from ._trials import Trials
 
+# From the quickest to the slowest in forecasting.
 _KINDS: dict[str, type[MethodRegressor]] = {
     "additive": AdditiveRegressor,
     "network": WeightedCRPSRegressor,
+    "mixture": MDNRegressor,
     "neighbors": NeighborsCRPSRegressor,
     "kernel": KernelCRPSRegressor,
-    "mixture": MDNRegressor,
-}
-# The numbers of distinct rows between which each part is worth its time.
-_ROWS = {
-    "additive": (0, float("inf")),
-    "network": (30, float("inf")),
-    "neighbors": (150, 300_000),
-    "kernel": (0, 60_000),
 }
 _PREFERENCE = 1.0  # the rows' worth of evidence that the additive model starts with
-_LEAST_WEIGHT = 0.03  # a lighter part is dropped, which makes forecasts faster
 
 
 @public
 @dataclass(kw_only=True, repr=False, eq=False)
-class DistributionalRegressor(Pooling, MonotonicParameters):
+class DistributionalRegressor(Pooling, MonotonicParameters, TimedParameters):
     """Forecast the whole distribution of a target, with nothing to tune.
 
     **Start here.** Pass your table as it is, with text, dates and gaps. ``predict``
     gives each row's mean, ``predict_interval`` and ``predict_quantiles`` say how sure
     that is, and ``predict_dist`` answers any other question, such as the chance of
-    passing a limit. The parameters only describe your data and your machine.
+    passing a limit. The parameters only describe your data, your machine and your patience.
 
-    It fits up to three models: a neural network, learned nearest neighbours and
-    Gaussian processes. It then mixes and calibrates their forecasts by how well they
-    did on rows that they had not seen. Which ones it fits depends on the table, and may
-    change between releases. Two of them **keep training rows**, so treat a fitted model
-    as you would the data. :class:`WeightedCRPSRegressor` keeps none, and is faster.
+    It mixes an additive model, Gaussian processes, a neural network and learned nearest
+    neighbours, and calibrates the mixture, by how well they did on rows that they had
+    not seen. A part that shows no gain in a short trial is left at that, or dropped.
+    The choice may change between releases. The processes and the neighbours **keep
+    training rows**, so treat a fitted model as you would the data.
+    :class:`WeightedCRPSRegressor` and :class:`AdditiveRegressor` keep none.
 
     Parameters
     ----------
@@ -78,6 +75,13 @@ class DistributionalRegressor(Pooling, MonotonicParameters):
     (3, 2)
     >>> chance_above_200 = model.predict_dist(X[60:63]).sf(200)
     """
+
+    effort: float = parameter(
+        1.0,
+        number(below=16),
+        """Scales the work of a fit, repeatably. Take 0.1 for a search, and 4 for the
+        last percent of accuracy.""",
+    )
 
     _attributes_doc: ClassVar[str] = f"""\
 {DIAGNOSTICS_DOC}
@@ -138,37 +142,64 @@ feature_names_in_ : ndarray of shape (n_features,)
         checked_parameters(self)
         declared, seed = self.__skdistreg_declared__(), draw_seed(self.random_state)
         names = _choose_parts(source.encoded(declared, condition=True, adapts=True))
-        shared = self.get_params()
+        shared = self.get_params() | {"max_time": None, "verbose": 0}
         metadata = {k: getattr(source.train, k) for k in ("sample_weight", "groups")}
         parts = {}
-        for i, name in enumerate(names, start=-("additive" in names)):
+        for i, name in enumerate(names):
             known = {entry.name for entry in fields(_KINDS[name])}
             own = {key: value for key, value in shared.items() if key in known}
             own["random_state"] = (seed + i) % 2**32
             part = _KINDS[name]().set_params(**own)
             parts[name] = Part(part, metadata, _PREFERENCE * (name == "additive"))
-        return PoolPlan(
-            parts=parts,
-            declared=declared,
-            n_jobs=self.n_jobs if len(parts) > 1 else None,
-            least_weight=_LEAST_WEIGHT,
-            verbose=bool(self.verbose),
-        )
+        return PoolPlan(parts=parts, declared=declared, n_jobs=self.n_jobs, prunes=True)
+
+    def _fit_pool(self, plan: PoolPlan, source: Source, finish: bool) -> FittedPool:
+        encoded = plan.prepare(source)[0]
+        assert encoded
+        # Gaussian processes are best on most tables whose rows they can all keep.
+        is_small = len(encoded.rows.y) <= KernelCRPSRegressor.max_candidates
+        leads = ["kernel"] * is_small + ["network", "mixture"]
+        lead = next((name for name in leads if name in plan.parts), None)
+        free = [name for name in plan.parts if name == "additive"]
+        timed = [
+            name for name in plan.parts if issubclass(_KINDS[name], TimedParameters)
+        ]
+        with tqdm(
+            total=100, bar_format="{l_bar}{bar}| {elapsed}", disable=not self.verbose
+        ) as bar:
+
+            def report(done: float) -> None:
+                bar.update(max(int(100 * done) - bar.n, 0))
+
+            allowance = replace(
+                source.allowance.within(self.max_time),
+                effort=float(self.effort),
+                report=report,
+            )
+            trials = Trials(plan, source.allowing(allowance), free, lead, timed)
+            pool = trials.run(finish)
+            report(1.0)
+        if trials.was_cut_short and self.max_time:
+            warn_of_time_limit(source.owner, self.max_time)
+        return pool
 
 
 def _choose_parts(encoded: Encoded) -> list[str]:
-    """Return the names of the parts that suit the table and its targets."""
-    n_rows, encoding = len(encoded.rows.y), encoded.encoding
-    names = [name for name, (low, high) in _ROWS.items() if low <= n_rows <= high]
-    if censoring := encoded.censored_sides():
-        names += ["mixture"] * ("network" in names)
-        names = [name for name in names if censoring <= _KINDS[name]._censoring]
+    """Return the names of the parts that can learn from the table and its targets."""
+    encoding, censoring = encoded.encoding, encoded.censored_sides()
+    unfit = set() if censoring else {"mixture"}
+    if encoding.n_outputs > 1:
+        unfit |= {"additive", "kernel"}
+    if encoded.rows.n_parts.sum() < FEWEST_ROWS_TO_SPLIT:
+        # Networks hold no rows out then, so they could not be weighed.
+        unfit |= {"mixture", "neighbors", *["network"] * (encoding.n_outputs == 1)}
+    names = [
+        name
+        for name, kind in _KINDS.items()
+        if name not in unfit and censoring <= kind._censoring
+    ]
     if encoding.monotonic:
         names = [
             name for name in names if issubclass(_KINDS[name], MonotonicParameters)
-        ]
-    if encoding.n_outputs > 1:
-        return [name for name in names if name not in ("additive", "kernel")] or [
-            "network"
         ]
     return names

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from tqdm.auto import tqdm
 
 from .._calibration import (
     MAX_HELD_OUT,
@@ -95,8 +94,8 @@ class PoolPlan:
     """The named parts of a pool, and how to fit them.
 
     With a ``fixed`` mixture, the pool is just that mixture of finished estimators.
-    ``support`` is what the forecasts are confined to. Parts whose fitted weight is
-    below ``least_weight`` are dropped.
+    ``support`` is what the forecasts are confined to. A plan that ``prunes`` drops the
+    parts that gain next to nothing.
     """
 
     parts: Mapping[str, Part]
@@ -104,8 +103,7 @@ class PoolPlan:
     n_jobs: int | None
     fixed: Mixture | None = None
     support: DeclaredSupport | None = None
-    least_weight: float = 0.0
-    verbose: bool = False
+    prunes: bool = False
 
     def prepare(self, source: Source) -> list[Encoded | None]:
         """Read and encode the table for the parts, which share what they can."""
@@ -121,9 +119,17 @@ class PoolPlan:
         self.prepare(source)
         finish_parts = finish and self.fixed is not None
         jobs = [partial(part.fit, source, finish_parts) for part in self.parts.values()]
-        results = run_in_workers(jobs, self.n_jobs)
-        shown = tqdm(results, total=len(jobs), unit="model", disable=not self.verbose)
-        return self.combine(source, list(shown), finish)
+        return self.combine(source, list(run_in_workers(jobs, self.n_jobs)), finish)
+
+    def weights(self, source: Source, fitted: Sequence[Fitted]) -> dict[str, float]:
+        """Return the average weights that the fitted parts would get, by name."""
+        models, free = zip(*fitted, strict=True)
+        kept, mixture = list(range(len(models))), Mixture.equal(len(models))
+        if found := self._held_out(source, models, free):
+            kept, mixture = self._weigh(*found, prunes=False)
+        return dict(
+            zip([list(self.parts)[i] for i in kept], mixture.mean.tolist(), strict=True)
+        )
 
     def combine(
         self, source: Source, fitted: Sequence[Fitted], finish: bool
@@ -138,7 +144,7 @@ class PoolPlan:
         if found := self._held_out(source, models, free):
             held, known = found
             if self.fixed is None:
-                kept, mixture = self._weigh(held, known)
+                kept, mixture = self._weigh(held, known, self.prunes)
             forecast = _mixed([held[i] for i in kept], known[:, kept], mixture)
         if forecast and finish and self.fixed is None:
             calibration = Calibration.fit(forecast)
@@ -150,15 +156,13 @@ class PoolPlan:
         )
 
     def _weigh(
-        self, held: Sequence[HeldOutForecast], known: Bools
+        self, held: Sequence[HeldOutForecast], known: Bools, prunes: bool
     ) -> tuple[list[int], Mixture]:
         """Return which parts to keep, and their mixture."""
         preference = np.array([part.preference for part in self.parts.values()])
         # Fixed weights keep a mean proportional to its exposure, and quantiles monotone.
         varies = not (held[0].training.has_exposure or held[0].training.is_monotonic)
-        found = fit_mixture(held, known, preference, varies)
-        kept = np.flatnonzero(found.mean >= self.least_weight).tolist()
-        return kept, found.of_parts(kept)
+        return fit_mixture(held, known, preference, varies, prunes)
 
     def _held_out(
         self,

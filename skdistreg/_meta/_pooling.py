@@ -75,10 +75,13 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
     ) -> HeldOutForecast | None:
         with each_warning_once():
             plan = make_plan(source)
-            pool = plan.fit(source, finish)
+            pool = self._fit_pool(plan, source, finish)
             diagnostics = Diagnostics.of(pool.held if finish else None, source.owner)
         self._commit(pool, plan.support, diagnostics)
         return pool.held
+
+    def _fit_pool(self, plan: PoolPlan, source: Source, finish: bool) -> FittedPool:
+        return plan.fit(source, finish)
 
     def _commit(
         self,

@@ -21,12 +21,15 @@ class Members:
     ``values`` is (n, M, m, k), and ``weights`` (n, M, m) sum to 1 for each member.
     They are draws, or with ``scales`` (n, M, m, k[, k]) the means of Gaussians. If they
     are not ``standardised``, they are training targets in their own units.
+    ``model_share`` (n, M, 1) is the part of a member's variance that it knows to be
+    the error of its own mean.
     """
 
     values: Floats
     weights: Floats
     scales: Floats | None = None
     standardised: bool = True
+    model_share: Floats | None = None
 
     @classmethod
     def from_tensors(
@@ -72,19 +75,18 @@ class Members:
     def _joined(
         cls, parts: Sequence[Self], join: Callable[[list[Floats]], Floats]
     ) -> Self:
-        scales = [part.scales for part in parts if part.scales is not None]
-        return replace(
-            parts[0],
-            values=join([part.values for part in parts]),
-            weights=join([part.weights for part in parts]),
-            scales=join(scales) if scales else None,
-        )
+        joined = {
+            k: join([vars(part)[k] for part in parts]) for k in parts[0]._arrays()
+        }
+        return replace(parts[0], **joined)  # type: ignore[arg-type]
+
+    def _arrays(self) -> dict[str, Floats]:
+        return {k: a for k, a in vars(self).items() if isinstance(a, np.ndarray)}
 
     def map(self, function: Callable[[Floats], Floats]) -> Self:
         """Apply a function to each of the arrays."""
-        scales = None if self.scales is None else function(self.scales)
-        values, weights = function(self.values), function(self.weights)
-        return replace(self, values=values, weights=weights, scales=scales)
+        changed = {name: function(array) for name, array in self._arrays().items()}
+        return replace(self, **changed)  # type: ignore[arg-type]
 
     def take(self, rows: Ints | slice) -> Self:
         """Return the forecasts of some rows."""

@@ -12,7 +12,15 @@ from .._legacy._rate import LinearRate
 from .._methods import Members, Networks, Predictor
 from .._records import from_plain, to_plain
 from .._training import forecast_device
-from ..distributions._internal import Affine, Block, Ints, confine, scale_events
+from ..distributions._internal import (
+    Affine,
+    Block,
+    Draws,
+    Ints,
+    ModelError,
+    confine,
+    scale_events,
+)
 from ._finish import Finish
 from ._model import Model
 from ._prior import Prior, RateBlend, widen_novel_rows
@@ -88,6 +96,9 @@ class MemberModel(Model, Generic[Fitted]):
     def restore(self, members: Members, queries: Queries, rate: Floats | None) -> Block:
         """Return the forecast of the caller's target, given the method's own rates."""
         block, baseline = self.learned_block(members), self.encoding.baseline
+        error = self._model_error(members, queries)
+        if isinstance(block, Draws):
+            block.model_error = error
         if baseline is None or queries.effects is None:
             return block
         shift, factor, exposure = queries.effects
@@ -102,11 +113,21 @@ class MemberModel(Model, Generic[Fitted]):
             if support.lower.item() >= 0:
                 usual = baseline.exposure.usual if baseline.exposure.per_unit else 1.0
                 unit = self.encoding.targets.scale * usual
-                return scale_events(block, factor, mean, support, unit)
+                scaled = scale_events(block, factor, mean, support, unit)
+                scaled.model_error = error
+                return scaled
             shift, factor = mean - exposure * block.mean(), exposure  # gains and losses
         return confine(
             Affine(block, factor[..., None], shift=shift[..., None]), support
         )
+
+    def _model_error(self, members: Members, queries: Queries) -> ModelError | None:
+        """Return the error that all members share, since they saw the same rows."""
+        if members.model_share is not None:
+            return ModelError(members.model_share.mean((1, 2)))
+        if self.encoding.guide and len(queries.estimates) == 1:
+            return self.encoding.guide.models[0].model_error(queries.estimates[0])
+        return None
 
     def _on_device(self, device: str | torch.device, n_rows: int) -> Self:
         if n_rows < _DEVICE_ROWS or not isinstance(self.predictor, Networks):

@@ -13,13 +13,15 @@ _FINISHING = 0.15  # of the time, which training leaves to its held-out forecast
 class Allowance:
     """A factor ``effort`` on the usual work, to be done between two ``time.time()``.
 
-    ``report`` is called with the share of the work that has been done.
+    ``report`` is called with the share of the work that has been done. A fit that
+    runs out of time notes that in ``overruns``, which derived allowances share.
     """
 
     effort: float = 1.0
     start: float = 0.0
     end: float = math.inf
     report: Callable[[float], None] | None = field(default=None, compare=False)
+    overruns: list[str] = field(default_factory=list, compare=False)
 
     def within(self, seconds: float | None) -> Self:
         """Return the allowance from now on, for at most so many seconds."""

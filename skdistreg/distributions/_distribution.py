@@ -287,14 +287,16 @@ class Distribution(Arithmetic):
         return self.quantile(0.5)
 
     def variance_components(self) -> tuple[Floats, Floats]:
-        """Split the variance by the ensemble's members; the parts sum to ``var()``.
+        """Split the variance into noise and the model's own error; they sum to ``var()``.
 
         Returns
         -------
         aleatoric : ndarray of shape (n,)
-            The mean variance within a member.
+            The variance of the target around its true mean.
         epistemic : ndarray of shape (n,)
-            The variance of the members' means, which is 0 for a single member.
+            The variance of the error in the forecast's mean: that of the members' means,
+            plus the posterior variance of an additive model or a Gaussian process where
+            the forecast rests on one. It is 0 for a single member without either.
         """
         parts = self._collect(
             lambda block, _: np.stack(block.variance_components(), axis=1),

@@ -1,5 +1,7 @@
 """The discrete distribution on weighted draws."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,6 +11,17 @@ from ._atoms import Atoms
 from ._block import Block
 from ._support import REAL_LINE, Support
 from .density import PAPER_SMOOTHING, Smoothing, log_density
+
+
+class ModelError(NamedTuple):
+    """The variance of the error in a model's means that its members do not show.
+
+    ``share`` (n,) gives it as a share of the variance or, if ``of_mean``, of the mean's
+    square.
+    """
+
+    share: Floats
+    of_mean: bool = False
 
 
 class Draws(Atoms, Block):
@@ -26,9 +39,11 @@ class Draws(Atoms, Block):
     smoothing : ``PAPER_SMOOTHING``, or an array from ``fit_smoothing``
     unit : float, or array that broadcasts to (n, k)
         The target's overall scale, from which bandwidths get their floor.
+    model_error : ModelError, optional
     """
 
     discrete = True
+    model_error: ModelError | None = None
 
     def __init__(
         self,
@@ -39,6 +54,7 @@ class Draws(Atoms, Block):
         support: Support = REAL_LINE,
         smoothing: Smoothing = PAPER_SMOOTHING,
         unit: ArrayLike = 1.0,
+        model_error: ModelError | None = None,
     ) -> None:
         latent = np.asarray(values, dtype=np.float64)
         columns = np.ascontiguousarray(np.atleast_3d(latent).swapaxes(1, 2))
@@ -52,12 +68,13 @@ class Draws(Atoms, Block):
             None if members is None else np.asarray(members),
         )
         self.support, self.smoothing = support, smoothing
+        self.model_error = model_error
         self.unit = np.broadcast_to(np.asarray(unit, dtype=np.float64), (n, k))
 
     def select(self, rows: slice | Ints, output: int | None = None) -> "Draws":
         """Return some rows, of all outputs or of one."""
         columns = slice(None) if output is None else slice(output, output + 1)
-        values = self.values[rows, columns].swapaxes(1, 2)
+        values, error = self.values[rows, columns].swapaxes(1, 2), self.model_error
         return Draws(
             values if self.vector and output is None else values[..., 0],
             self.weights[rows],
@@ -65,6 +82,7 @@ class Draws(Atoms, Block):
             support=self.support if output is None else self.support.marginal(output),
             smoothing=self.smoothing,
             unit=self.unit[rows, columns],
+            model_error=error and error._replace(share=error.share[rows]),
         )
 
     def with_weights(self, weights: Floats) -> "Draws":
@@ -77,6 +95,7 @@ class Draws(Atoms, Block):
             support=self.support,
             smoothing=self.smoothing,
             unit=self.unit,
+            model_error=self.model_error,
         )
 
     def marginal(self, j: int) -> "Draws":
@@ -90,6 +109,14 @@ class Draws(Atoms, Block):
 
     def mean(self) -> Floats:
         return self.support.clip(super().mean()[..., None])[..., 0]
+
+    def variance_components(self) -> tuple[Floats, Floats]:
+        noise, model = super().variance_components()
+        if (error := self.model_error) is None:
+            return noise, model
+        whole = self.mean() ** 2 if error.of_mean else noise
+        unshown = np.minimum(error.share[:, None] * whole, noise)
+        return noise - unshown, model + unshown
 
     def logpdf(self, y: Floats) -> Floats:
         return log_density(self, self.smoothing, y)

@@ -37,7 +37,7 @@ from ._compose import (
     support_of,
 )
 from ._curve import Curve
-from ._draws import Draws
+from ._draws import Draws, ModelError
 from ._exposed import scale_events, with_mean
 from ._gaussian import GaussianMixture
 from ._monotone import apply_map
@@ -71,6 +71,7 @@ __all__ = [
     "Family",
     "GaussianMixture",
     "Ints",
+    "ModelError",
     "Pool",
     "ProbitMap",
     "Recalibrated",

@@ -33,9 +33,16 @@ class Pool(Block):
         Their members count as different members of the pool.
     weights : array of shape (p,) or (n, p)
         Non-negative, and normalised here.
+    overlap : bool
+        Whether the blocks' disagreement and their own model variances measure the same
+        error, so that only the larger counts.
     """
 
-    def __init__(self, blocks: Sequence[Block], weights: ArrayLike) -> None:
+    overlap = False
+
+    def __init__(
+        self, blocks: Sequence[Block], weights: ArrayLike, overlap: bool = False
+    ) -> None:
         if len({(block.n_rows, block.n_outputs) for block in blocks}) != 1:
             raise ValueError("Pooled forecasts must have the same rows and outputs.")
         super().__init__(blocks[0].n_rows, blocks[0].n_outputs, blocks[0].vector)
@@ -44,6 +51,7 @@ class Pool(Block):
         shares = np.broadcast_to(shares, (self.n_rows, len(blocks)))
         used = np.flatnonzero(shares.any(axis=0)).tolist()
         self.blocks, self.weights = [blocks[i] for i in used], shares[:, used]
+        self.overlap = overlap
         self.discrete = all(block.discrete for block in self.blocks)
 
     @cached_property
@@ -87,7 +95,9 @@ class Pool(Block):
         return self._merge([block.atoms(joint) for block in self.blocks])
 
     def marginal(self, j: int) -> "Pool":
-        return Pool([block.marginal(j) for block in self.blocks], self.weights)
+        return Pool(
+            [block.marginal(j) for block in self.blocks], self.weights, self.overlap
+        )
 
     def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
         on_mass = np.zeros(y.shape, dtype=bool)
@@ -104,7 +114,9 @@ class Pool(Block):
 
     def variance_components(self) -> tuple[Floats, Floats]:
         parts = self._average(lambda block: np.stack(block.variance_components(), 1))
-        return parts[:, 0], parts[:, 1] + self._between()
+        between = self._between()
+        twice = np.minimum(parts[:, 1], between) if self.overlap else 0.0
+        return parts[:, 0] + twice, parts[:, 1] + between - twice
 
     def _means(self) -> Floats:
         """Return the parts' means; one that has none has no finite variance either."""

@@ -74,10 +74,12 @@ class Solution:
 
     Its mean is the covariance with those rows times the ``coefficients``. ``left_out``
     has its standardised mean for each of those rows, without the row's own group.
+    ``model_share`` is the typical part of such a forecast's variance that is not noise.
     """
 
     coefficients: Floats
     left_out: Floats
+    model_share: float = 0.0
 
     @classmethod
     def of(cls, process: Process, known: Known, inputs: Inputs, rows: Ints) -> Self:
@@ -89,13 +91,15 @@ class Solution:
         alpha, root = (tensor.numpy() for tensor in solved)
         diagonal = np.einsum("ij,ij->j", root, root)
         # The other copies of a row stay, and take back a part of its residual.
-        trust = np.maximum(1 / diagonal - own_noise, 0) * known.copies[rows]
+        variance = np.maximum(1 / diagonal - own_noise, 0)
+        trust = variance * known.copies[rows]
         residuals = alpha / diagonal * noise / (noise + trust)
         group = known.group[rows]
         for label in np.flatnonzero(np.bincount(group) > 1):
             block = root[:, (inside := group == label)]
             residuals[inside] = np.linalg.solve(block.T @ block, alpha[inside])
-        return cls(alpha, process.unwarped(y - residuals))
+        share = float(np.median(variance / (variance + noise)))
+        return cls(alpha, process.unwarped(y - residuals), share)
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,10 @@ class Evidence:
     precision: Tensor
     separation: Tensor
     influence: Tensor
+
+    def local_share(self) -> Floats:
+        """Return the part of the variance (n,) that is not noise, given the neighbours."""
+        return (self.doubt / (self.doubt + self.noise)).numpy().clip(1e-9, 1 - 1e-9)
 
     @classmethod
     def join(cls, parts: list[Self], rows: Ints) -> Self:

@@ -54,7 +54,7 @@ class KernelOptions:
             self,
             n_members=max(round(root * self.n_members), min(self.n_members, 2)),
             max_iter=max(round(root * self.max_iter), 1),
-            max_candidates=max(round(allowance.effort * self.max_candidates), 2),
+            max_candidates=max(round(root * self.max_candidates), 2),
             report=allowance.report,
         )
 
@@ -86,6 +86,7 @@ def fit_kernel(
     ensemble, optimism = _fit_ensemble(training, encoding.targets, options, rng)
     bounds = encoding.targets.standardised_bounds[:, 0]
     evidence = ensemble.evidence(training.inputs, np.arange(len(kept.y)))
+    exact = np.clip(ensemble.cells[0].solutions[0].model_share, 1e-9, 1 - 1e-9)
     return Kernel(
         encoding=encoding,
         ensemble=ensemble,
@@ -94,6 +95,7 @@ def fit_kernel(
         places=kept.place,
         optimism=optimism,
         has_masses=_has_masses(kept),
+        share_exponent=float(np.log(exact) / np.log(np.median(evidence.local_share()))),
     )
 
 

@@ -34,6 +34,9 @@ class Kernel:
     forgets_own : bool
         Whether a row with just the features of a known one is forecast without it,
         as in some models of format 2.
+    share_exponent : float
+        The power that takes the model's share of the variance given a row's neighbours
+        to that given all known rows. It is exact for the median row.
     """
 
     encoding: Encoding
@@ -44,6 +47,7 @@ class Kernel:
     optimism: float
     has_masses: bool
     forgets_own: bool = False
+    share_exponent: float = 1.0
 
     @property
     def n_members(self) -> int:
@@ -82,8 +86,13 @@ class Kernel:
             draws = np.hstack([self.y[evidence.neighbors.numpy()], in_units])
         else:
             draws = np.hstack([evidence.targets.numpy(), smooth])
+        own_share = evidence.local_share() ** self.share_exponent
+        spread = evidence.disagreement.square() / (evidence.noise + evidence.doubt)
         return Members(
-            draws[:, None, :, None], shares[:, None], standardised=not self.has_masses
+            draws[:, None, :, None],
+            shares[:, None],
+            standardised=not self.has_masses,
+            model_share=(1 - (1 - own_share) / (1 + spread.numpy()))[:, None, None],
         )
 
     def to_state(self) -> object:
