@@ -35,3 +35,8 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session")
 def device(request):
     return request.config.getoption("--device")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 from scipy import special
+from scipy.optimize import minimize
 
 from .._checks import Floats
 from ..distributions._internal import Ints, even_levels
@@ -18,7 +19,6 @@ from ._shapes import SCORES, Law, blend_shape
 from ._sides import Scoring, SideFitter, constant_base
 from ._smoother import Smoother
 from ._solution import Solution, Task
-from ._solver import Equations
 from ._transformed import fit_link, log_slope, standardise, usable_summaries
 
 _STEP = 1e-3  # of numerical derivatives, in standard deviations
@@ -98,18 +98,6 @@ class Ranges:
 
         return scoring
 
-    def scale_derivatives(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
-        """Return the information on the log scale, and that shared with the mean."""
-        shifts, factors = (
-            np.c_[[0, 0, 0, 1, -1, 1, -1]],
-            np.c_[[-1, 0, 1, 1, 1, -1, -1]],
-        )
-        at = self.log_likelihood(
-            mean + _STEP * sd * shifts, sd * np.exp(_STEP * factors)
-        )
-        shared = (at[4] + at[5] - at[3] - at[6]) / (4 * _STEP**2 * sd)
-        return (2 * at[1] - at[0] - at[2]) / _STEP**2, shared
-
     def imputed_errors(self, mean: Floats, sd: Floats, shape: Floats) -> Floats:
         """Return standardised errors, with censored ones drawn from ``shape``."""
         low, high = ((end - mean) / sd for end in (self.lower, self.upper))
@@ -121,21 +109,23 @@ class Ranges:
         return np.interp(special.ndtri(levels), SCORES, shape).clip(low, high)
 
 
-def _rescale(ranges: Ranges, smoother: Smoother, sd: Floats) -> tuple[float, Floats]:
-    """Return a Newton step for the log scale, and the location that goes with it.
+def _rescale(ranges: Ranges, smoother: Smoother, sd: Floats) -> tuple[float, float]:
+    """Return the best shift of the location, and the best step of the log scale.
 
     Under heavy censoring the two are closely tied, and cannot take turns.
     """
-    design, weight, mean = smoother.design, smoother.evidence, smoother.fitted
-    score = ranges.scoring(smoother.left_out)(np.log(sd), np.arange(len(sd)))[0]
-    own, shared = ranges.scale_derivatives(mean, sd)
-    precision = ranges.working(mean, sd)[1]
-    equations = Equations.of(design, shared / precision, weight * precision)
-    drift = design.times(equations.solve(smoother.prior(), 1.0, None).coef)
-    least = weight @ np.isfinite(ranges.upper - ranges.lower) / 4 + 1
-    step = weight @ score / max(weight @ (own - shared * drift), least)
-    step = np.clip(step, max(-0.7, np.log(_LEAST_SD / sd[0])), 0.5)
-    return float(step), mean - step * drift
+    left_out, weight = smoother.left_out, smoother.evidence
+
+    def loss(point: Floats) -> float:
+        total = np.sqrt((sd * np.exp(point[1])) ** 2 + left_out.variance)
+        fit = ranges.log_likelihood(left_out.mean + point[0] * sd, total)
+        return float(-weight @ fit + point @ point / 2)
+
+    limits = [(-10.0, 10.0), (min(max(-1.5, np.log(_LEAST_SD / sd[0])), 0.0), 1.5)]
+    best = minimize(
+        loss, np.zeros(2), bounds=limits, options={"ftol": 1e-6, "eps": 1e-5}
+    )
+    return float(best.x[0] * sd[0]), float(best.x[1])
 
 
 def _fit_constant_spread(
@@ -156,14 +146,12 @@ def _fit_constant_spread(
         smoother.fit(np.where(np.isfinite(typical), typical, 0.0), ones, 8, None)
         mean, sd = smoother.fitted, ones * max(np.sqrt(smoother.noise), 1e-3)
     for _ in range(steps):
-        smoother.fit(*ranges.working(mean, sd), 3, 1.0)
-        before, mean = mean, smoother.fitted
-        moved = weight @ (np.abs(mean - before) / sd) / weight.sum()
-        if moved < 0.5:
-            step, mean = _rescale(ranges, smoother, sd)
-            sd = sd * np.exp(step)
-            if abs(step) + moved < 0.03:
-                break
+        shift, step = _rescale(ranges, smoother, sd)
+        before, sd = smoother.fitted, sd * np.exp(step)
+        smoother.fit(*ranges.working(before + shift, sd), 3, 1.0)
+        mean = smoother.fitted
+        if abs(step) + weight @ (np.abs(mean - before) / sd) / weight.sum() < 0.03:
+            break
     smoother.fit(*ranges.working(mean, sd), 3, 1.0)
     return sd
 
@@ -194,10 +182,13 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     held_out = task.held_out(smoother)
     total, exact = np.sqrt(sd**2 + held_out.variance), ranges.lower == ranges.upper
     weight = task.error_weights(smoother, total)
-    # The scale is uncertain, which widens the law as it turns a normal into a t.
-    shape = law.from_score(SCORES) * (
-        1 + (SCORES**2 + 1) / (4 * (weight @ informative + 10))
-    )
+    # The scale is uncertain, which widens the law as it turns a normal into a t. The
+    # law is pinned where targets were seen, which heavy censoring puts in its tail.
+    shape, n_seen = law.from_score(SCORES), weight @ informative
+    seen = (ranges.lower - held_out.mean)[informative] / total[informative]
+    pivot = weight[informative] @ np.interp(seen, shape, SCORES) / (n_seen + 1)
+    growth = ((SCORES - pivot) ** 2 + 1) / (4 * (n_seen + 10))
+    shape = shape + (shape - np.interp(pivot, SCORES, shape)) * growth
     prior = shape
     for _ in range((1 + rounds) * (problem.entry is None)):  # towards self-consistency
         errors = ranges.imputed_errors(held_out.mean, total, shape)

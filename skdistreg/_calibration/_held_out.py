@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -60,10 +61,20 @@ class HeldOutForecast:
         weight = np.maximum(self.rows.weight / self.rows.weight.max(), 1e-100)
         return weight / weight.sum()
 
-    @property
+    @cached_property
     def n_effective(self) -> float:
-        """The number of equally weighted rows that would tell as much."""
-        return float(1 / np.square(self.shares).sum())
+        """The number of equally weighted, independent rows that would tell as much."""
+        shares, group = self.shares, self.rows.group
+        n_rows = float(1 / np.square(shares).sum())
+        if group is None:
+            return n_rows
+        # Rows of one group repeat each other as far as they err on the same side.
+        median = self.dist.median().reshape(self.rows.y.shape)
+        sides = shares * np.sign(self.rows.y - median)[:, 0]
+        together = np.square(
+            np.bincount(np.unique(group, return_inverse=True)[1], sides)
+        ).sum()
+        return n_rows / max(float(together / (sides @ sides + 1e-300)), 1.0)
 
     @property
     def whole(self) -> Distribution:

@@ -20,6 +20,9 @@ _REMOTE = 8.0  # from this score on, a probability is left as it is or made smal
 # and of that of each slope, which is like those within about one length of it.
 _SHIFT_SD, _COMMON_SD, _LOCAL_SD, _LENGTH = 0.15, 0.25, 0.2, 2.5
 _MOST_LOG_SLOPE = 2.0
+# About how many numbers the map and a pool's weights take from the held-out rows. Their
+# errors are that much too small, as those of a regression are by its coefficients.
+_FITTED_NUMBERS = 4
 
 _MIDDLES = (_KNOTS[1:] + _KNOTS[:-1]) / 2
 _PRECISION = np.linalg.inv(
@@ -59,17 +62,18 @@ def fit_level_map(
     elif only_widens:
         spread = (spread[:, 1:] + spread[:, :0:-1])[:, : n_pieces // 2]
 
+    widening = np.r_[0, np.full(n_pieces, -_FITTED_NUMBERS / 2 / max(weight.sum(), 4))]
+
     def loss(free: Floats) -> float:
         point = spread @ free
-        level_map = _map_at(point)
         prior = (point[0] / _SHIFT_SD) ** 2 + point[1:] @ _PRECISION @ point[1:]
-        cost = prior / 2 - weight @ log_likelihood(level_map.curve)
-        return float(cost + misfit(level_map) if misfit else cost)
+        cost = prior / 2 - weight @ log_likelihood(_map_at(point).curve)
+        return float(cost + misfit(_map_at(point + widening)) if misfit else cost)
 
     start = np.zeros(spread.shape[1])
     limits = [(-_MOST_LOG_SLOPE, _MOST_LOG_SLOPE * (not only_widens))] * len(start)
     best = minimize(loss, start, bounds=limits, options={"eps": 1e-6, "ftol": 1e-7})
-    return _map_at(spread @ best.x.round(3))
+    return _map_at(spread @ best.x.round(3) + widening)
 
 
 def _map_at(point: Floats) -> ProbitMap:

@@ -18,6 +18,7 @@ from ._held_out import HeldOutForecast
 _LEVELS = ndtr(np.linspace(-3.5, 3.5, 25))  # at which each part adds a point to a grid
 _PRIOR_ROWS = 0.1  # the pull of a weight away from 0, and of the exponent towards 0
 _MOST_EXPONENT = 4.0
+_SURE = 1.0  # standard errors by which a mixture must beat its preferred part
 _NEGLIGIBLE_GAIN = 0.003  # the share of the CRPS that is not worth a part's time
 
 
@@ -104,7 +105,8 @@ def fit_mixture(
     varies : bool
         Whether the weights may depend on the row.
     prunes : bool
-        Whether to drop a part whose gain is negligible, with the last ones tried first.
+        Whether to drop a part whose gain is negligible, with the last ones tried first,
+        and to keep only the preferred part if the others' gain is within the noise.
     """
     first, p = held[0], len(held)
     if p == 1:
@@ -153,7 +155,14 @@ def fit_mixture(
             other, without = best(fewer)
             gain = Change.between(scores, without, shares)
             if gain.share + gain.error < _NEGLIGIBLE_GAIN:
-                kept, point = fewer, other
+                kept, point, scores = fewer, other, without
+    if prunes and preference.any() and known[:, preference > 0].all():
+        other, alone = best(preference > 0)
+        gain = Change.between(scores, alone, shares)
+        if gain.share < _SURE * gain.error * np.sqrt(
+            1 / (shares @ shares) / first.n_effective
+        ):
+            kept, point = preference > 0, other
     found = Mixture(
         softmax(point[:p]), float(point[p]), shares @ weights(point, kept), prunes
     )

@@ -38,6 +38,7 @@ from ._measures import MeasureColumn
 from ._rows import Queries, Remainder, Rows
 from ._sparse import SparseEncoding, encode_sparse
 from ._targets import TargetEncoding, standardise_targets
+from ._time_warnings import warn_of_restarts
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,8 @@ class Encoding:
         if isinstance(parsed, list) and isinstance(self.inputs, DenseEncoding):
             exempt = self.baseline.columns if self.baseline else []
             warn_of_far_values(table, parsed, self.inputs, exempt)
+        if self.guide:
+            warn_of_restarts(table, parsed, self.guide.models[0].features.clocks)
         if self.baseline and self.baseline.trend:
             self.baseline.trend.warn_of_gaps(parsed, table)
         queries = self._queries(

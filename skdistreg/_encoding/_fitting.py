@@ -17,11 +17,11 @@ from ._guide import Guide
 from ._input_warnings import (
     check_time_zones,
     warn_of_lost_columns,
-    warn_of_unsorted_dates,
 )
 from ._rows import Remainder, Rows
 from ._sparse import SparseEncoding, fit_sparse
 from ._targets import fit_targets
+from ._time_warnings import warn_of_bad_dates
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
     hidden = {*constrained, *(guide.replaced if guide else [])}
     if guide and dataset.in_time_order:
         hidden.update(guide.models[0].clocks)
-        warn_of_unsorted_dates(dataset)
+        warn_of_bad_dates(dataset, guide.models[0].features.clocks)
 
     inputs: DenseEncoding | SparseEncoding
     zoned = None

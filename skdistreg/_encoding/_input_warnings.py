@@ -11,8 +11,6 @@ from statistics import median
 import numpy as np
 from scipy.special import bdtrc
 
-from .._additive._clocks import tells_time
-from .._table import Dataset
 from .._table._columns import numbers_of
 from .._table._merging import Merged
 from .._table._parsing import Kind, measure_text, parse, time_zones
@@ -135,18 +133,6 @@ def _unreadable_level(levels: list[str], kind: str) -> str:
     """Return a level that keeps the column from being read as that kind."""
     unreadable = (v for v in levels if measure_text(v.strip(), kind) is None)
     return next(unreadable, levels[len(levels) // 2])
-
-
-def warn_of_unsorted_dates(dataset: Dataset) -> None:
-    """Warn if rows are said to be in time order, but no column of dates rises."""
-    dates = [j for j, kind in enumerate(dataset.kinds) if kind == "date"]
-    columns = [numbers_of(dataset.rows.parsed, j) for j in dates]
-    if dates and not any(tells_time(c, np.arange(len(c))) for c in columns):
-        warn_user(
-            f"{dataset.rows.table.title(dates[0])} holds dates that do not rise from row "
-            'to row, but validation_split="last" takes the last rows for the latest. If '
-            "that column tells the time, sort the rows by it."
-        )
 
 
 def warn_of_unknown_values(

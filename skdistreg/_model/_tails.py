@@ -130,7 +130,7 @@ class Tails:
         lower, upper = (Tail(_SHARE, knee=float(np.max(s * ends))) for s in (-1, 1))
         bounds, reach = np.r_[target.lower, target.upper], 0.0
         on_bound = y[:, None] == bounds
-        if on_bound.any():
+        if on_bound.any() and np.ptp(y):
             distance = np.abs(y - bounds[np.argmax(weight @ on_bound)])
             reach = float(np.average(distance, weights=weight * (distance > 0)))
         return cls(lower, upper, reach)

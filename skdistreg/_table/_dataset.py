@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._checks import Floats
+from .._warning import warn_user
 from ._columns import (
     Parsed,
     find_column,
@@ -130,6 +132,17 @@ class Dataset:
         return with_evident_bounds(self.support, observed.y, self.rows.merged.count)
 
 
+def _warn_of_events(y: Floats) -> None:
+    """Warn of two outputs that look like times, and whether each ended in an event."""
+    is_flag = np.isin(y, [0, 1]).all(axis=0) if y.shape[1] == 2 else np.zeros(1, bool)
+    if is_flag.sum() == 1 and y.min() >= 0:
+        warn_user(
+            "y has a column of 0 and 1 beside a positive one, and both are forecast as "
+            "outputs. If they are times and events, pass "
+            "censored_target(time, np.where(event, time, np.inf)) as y."
+        )
+
+
 def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
     """Read the arguments of ``fit``. Messages name the class ``owner``.
 
@@ -143,6 +156,7 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
     support = declare_support(y, declared.target_bounds, declared.integer_target)
     categorical = declared_categories(declared.categorical_features, table)
     observed = Observed.of(given, y, support)
+    _warn_of_events(observed.y)
     offset = find_column(declared.offset_column, table, "offset_column")
     exposure = find_column(declared.exposure_column, table, "exposure_column")
     if offset is not None and exposure is not None:

@@ -17,6 +17,21 @@ def with_mean(block: Block, mean: Floats) -> Block:
     """Return a forecast of one output, changed to have the ``mean`` (n, 1)."""
     if block.support.lower.item() < 0:
         shift = mean - block.mean()
+        if block.discrete:  # only the events move, so that a mass at 0 stays there
+            atoms = block.atoms()
+            values = atoms.values[:, 0]
+            moves = (values != 0) | (np.vecdot(atoms.weights, values != 0) < 1e-3)[
+                :, None
+            ]
+            values = values + moves * shift / np.vecdot(atoms.weights, moves)[:, None]
+            return Draws(
+                values[..., None] if block.vector else values,
+                atoms.weights,
+                members=atoms.members,
+                support=block.support,
+                smoothing=DEFAULT_SMOOTHING,
+                unit=typical_size(atoms),
+            )
         return confine(Affine(block, shift=shift[..., None]), block.support)
     unit = typical_size(block.atoms())
     return scale_events(block, np.ones_like(mean), mean, block.support, unit)

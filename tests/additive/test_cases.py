@@ -8,11 +8,6 @@ from skdistreg import AdditiveRegressor
 from tests.additive.helpers import fit, held_out
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def days(n):
     return pd.DataFrame({"date": pd.date_range("2022-01-01", periods=n)})
 

@@ -14,11 +14,6 @@ from tests.additive.helpers import fit
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
 def sm():
     return pytest.importorskip("statsmodels.api")
 

@@ -1,0 +1,60 @@
+"""Levels, words and gaps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.cases.helpers import coverage, width
+
+
+def shops(rng, shop):
+    effect = 1.5 * rng.normal(size=shop.max() + 1)
+    X = pd.DataFrame({"x": rng.normal(size=len(shop)), "shop": [f"s{i}" for i in shop]})
+    return X, X["x"].to_numpy() + effect[shop] + 0.5 * rng.normal(size=len(shop))
+
+
+@pytest.mark.filterwarnings("ignore:.*levels that fit did not learn")
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("n_shops", [12, 60])
+def test_a_new_level_is_covered(make, rng, n_shops, grouped):
+    X, y = shops(rng, np.r_[np.arange(480) % n_shops, n_shops + np.arange(500)])
+    model = make().fit(X[:480], y[:480], groups=X["shop"][:480] if grouped else None)
+    # Twelve shops tell the spread of all shops only to within a fifth.
+    assert (0.75 if n_shops == 12 else 0.83) < coverage(model, X[480:], y[480:]) < 0.99
+
+
+def test_groups_of_one_row_are_shrunk_as_by_a_mixed_model(make, rng):
+    size = np.arange(300) % 4 + 1
+    X, y = shops(
+        rng, np.r_[np.repeat(np.arange(300), size), np.arange(0, 300, 4).repeat(5)]
+    )
+    best = np.sqrt((0.25 + 1 / (1 / 0.25 + 1 / 2.25)) / np.pi)
+    assert make().fit(X[:750], y[:750]).score_crps(X[750:], y[750:]) < 1.2 * best
+
+
+def test_all_words_of_a_title_count(make, rng):
+    effects = rng.normal(size=70)
+    words = np.c_[
+        rng.integers(30, size=1300), 30 + rng.random((1300, 40)).argsort()[:, :4]
+    ]
+    names = np.array([a + b + "ix" for a in "bcdfghklmn" for b in "aeiouyr"])
+    X = pd.DataFrame({"title": [" ".join(row) for row in names[words]]})
+    y = effects[words].sum(1) + 0.5 * rng.normal(size=1300)
+    assert make().fit(X[:1000], y[:1000]).score_crps(X[1000:], y[1000:]) < 0.35
+
+
+def test_a_gap_in_a_column_that_had_none_widens(make, rng):
+    X = rng.normal(size=(700, 2))
+    y = X @ [2, 1] + 0.3 * rng.normal(size=700)
+    model, gaps = make().fit(X[:300], y[:300]), X[300:].copy()
+    gaps[:160, 0] = np.nan
+    assert 0.8 < coverage(model, gaps, y[300:])
+    assert 0.8 < coverage(model, gaps[:160], y[300:460])
+    assert width(model, gaps[:1]) > 3 * width(model, X[300:301])
+
+
+def test_other_units_are_warned_of(make, rng):
+    X = pd.DataFrame({"minutes": rng.gamma(3, 5, 200)})
+    model = make().fit(X, X["minutes"] / 3 + rng.normal(size=200))
+    with pytest.warns(UserWarning, match="'minutes'.*far outside its training range"):
+        model.predict(60 * X)

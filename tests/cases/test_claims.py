@@ -1,0 +1,93 @@
+"""Claims, exposure, tails and lifetimes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from skdistreg import censored_target
+from tests.cases.helpers import width
+
+
+def policies(rng, n):
+    X = np.c_[rng.normal(size=(n, 3)), rng.uniform(0.2, 1.8, n)]
+    return X, 500 * rng.gamma(2.0 * rng.poisson(0.2 * X[:, 3] * np.exp(0.2 * X[:, 0])))
+
+
+def test_prices_hardly_depend_on_the_seed(make, rng):
+    X, y = policies(rng, 2000)
+    first, second = (
+        make(exposure_column=3, random_state=s).fit(X, y).predict(X) for s in (0, 1)
+    )
+    assert np.mean(np.abs(first / second - 1) > 0.1) < 0.05
+
+
+def test_one_refund_leaves_the_mass_at_zero(make, rng):
+    X, y = policies(rng, 400)
+    y[0] = -20
+    dist = make(exposure_column=3).fit(X, y).predict_dist(X)
+    assert np.mean(dist.cdf(0) - dist.cdf(-1e-9)) == pytest.approx(
+        np.mean(y == 0), abs=0.05
+    )
+
+
+def test_no_claim_is_forecast_below_a_floor(make, rng):
+    X = rng.normal(size=(600, 2))
+    y = np.maximum(rng.lognormal(6.3 + 0.3 * X[:, 0], 1), 200)
+    dist = make().fit(X, y).predict_dist(rng.normal(size=(600, 2)))
+    assert dist.cdf(199.9).mean() < 0.005
+    assert dist.cdf(200).mean() == pytest.approx(np.mean(y == 200), abs=0.04)
+
+
+def test_counts_have_the_right_width_at_any_exposure(make, rng):
+    X = np.c_[rng.normal(size=600), np.geomspace(300, 1e6, 600)]
+    mean = 0.01 * np.exp(0.3 * X[:, 0]) * X[:, 1]
+    model = make(exposure_column=1, integer_target=True).fit(X, rng.poisson(mean))
+    ratio = width(model, X) / (3.29 * np.sqrt(mean))
+    assert 0.8 < ratio[-60:].mean() < 1.4
+    assert 0.8 < ratio[:60].mean() < 1.3
+
+
+def test_whole_periods_follow_kaplan_meier(make, rng):
+    life = np.minimum(rng.geometric(0.28, 800), 99)
+    limit = rng.integers(1, 8, 800)
+    y = np.rec.fromarrays([life <= limit, np.minimum(life, limit)], names="event,time")
+    X = rng.normal(size=(800, 1))
+    survival = make(integer_target=True).fit(X, y).predict_dist(X).sf(5).mean()
+    assert survival == pytest.approx(0.72**5, abs=0.05)
+
+
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+def test_nobody_dies_at_time_zero_or_before(make, rng, bounds):
+    X = rng.normal(size=(800, 2))
+    life, limit = (
+        9000 * np.exp(X[:, 0]) * rng.weibull(1, 800),
+        rng.uniform(3000, 5000, 800),
+    )
+    y = censored_target(np.minimum(life, limit), np.where(life < limit, life, np.inf))
+    assert make(target_bounds=bounds).fit(X, y).predict_dist(X).cdf(0).sum() < 1
+
+
+def test_a_rare_event_keeps_its_risk(make, rng):
+    X = rng.normal(size=(3000, 2))
+    life = 20 * np.exp(0.3 * X[:, 0]) * rng.weibull(1.5, 3000)
+    y = censored_target(np.minimum(life, 1), np.where(life < 1, life, np.inf))
+    assert make().fit(X, y).predict_dist(X).cdf(1).mean() == pytest.approx(
+        np.mean(life < 1), rel=0.2
+    )
+
+
+def test_a_delayed_entry_is_allowed_for(make, rng):
+    life, entry = 10 * rng.weibull(2, 3000), rng.uniform(0, 12, 3000)
+    seen, X = life > entry, rng.normal(size=(3000, 1))
+    y = censored_target(life[seen], life[seen], entry=entry[seen])
+    survival = make().fit(X[seen], y).predict_dist(X).sf(10).mean()
+    assert survival == pytest.approx(stats.weibull_min(2, scale=10).sf(10), abs=0.05)
+
+
+def test_a_frame_of_time_and_event_is_warned_of(make, rng):
+    y = pd.DataFrame(
+        {"time": rng.exponential(size=50), "event": rng.integers(2, size=50)}
+    )
+    with pytest.warns(UserWarning, match="censored_target"):
+        make().fit(rng.normal(size=(50, 2)), y)
