@@ -20,6 +20,7 @@ CONFIGURATIONS: dict[str, dict[str, Any]] = {
     "dense": {"class": "DENSERegressor"},
     "neighbors": {"class": "NeighborsCRPSRegressor"},
     "kernel": {"class": "KernelCRPSRegressor"},
+    "additive": {"class": "AdditiveRegressor"},
     "pooled": {"class": "PooledRegressor"},
     "distributional": {"class": "DistributionalRegressor"},
 }

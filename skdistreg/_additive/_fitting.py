@@ -1,18 +1,15 @@
 """Fit an additive model, and estimate its training rows without their own targets."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from .._checks import Floats
 from .._table._columns import take_rows
 from ._choice import candidates, choose
 from ._design import Design
-from ._estimates import Estimates, add_to_column, stack, with_data
+from ._estimates import Estimates
 from ._model import Additive, Unknowns
-from ._outcomes import log_exposure
 from ._planning import fit_features
 from ._problem import AdditiveProblem, spaced_rows
 from ._smoother import Smoother
@@ -30,79 +27,24 @@ class AdditiveFit:
     _task: Task
     _solution: Solution
 
-    @cached_property
+    @property
     def left_out(self) -> Estimates:
-        """Each row's estimates without its own target, or without its group's."""
-        problem = self._task.problem
-        grouped = problem.group is not None
-        terms = self.out_of_fold.terms if grouped else self._left_out_terms()
-        return replace(self._solution.estimates(problem), terms=terms)
+        """Each row's estimates without its own target or its group's, and no terms."""
+        return self._solution.estimates(self._task.problem)
 
-    @cached_property
+    @property
     def out_of_fold(self) -> Estimates:
         """Each row's estimates without its fold, at the variances of the whole fit."""
-        problem, model, parts, order = self._task.problem, self.model, [], []
+        problem, parts, order = self._task.problem, [], []
         whole = problem.group is not None
         for rows, posterior in self._solution.smoother.fold_posteriors(
             problem.folds(), whole
         ):
-            part = model.estimate(take_rows(problem.parsed, rows), posterior)
-            shift = model.scale.scale * (posterior.coef[0] - model.posterior.coef[0])
             parts.append(
-                replace(
-                    part, terms=_share_out(part.terms, np.full(len(rows), shift), model)
-                )
+                self.model.estimate(take_rows(problem.parsed, rows), posterior)
             )
             order.append(rows)
         return Estimates.join(parts).take(np.argsort(np.concatenate(order)))
-
-    def _left_out_terms(self) -> Floats | sparse.csr_array:
-        """Return the terms, with each row's pull on each coefficient taken out."""
-        model, smoother, design = self.model, self._solution.smoother, self._task.design
-        problem, posterior, p = self._task.problem, model.posterior, design.n_joint
-        moved = smoother.left_out.mean - smoother.fitted
-        cavity, parts = smoother.equations.cavity, []
-        precision = smoother.equations.weight / smoother.noise
-        shrink = 1 / (1 + smoother.equations.row_cavities() * precision)
-        for rows, X in design.blocks():
-            pull = X * (X @ posterior.covariance) * shrink[rows, None]
-            total, effects = pull.sum(axis=1), None
-            if design.sparse is not None and cavity is not None:
-                rest, ends = design.sparse[rows], design.sparse.indptr
-                own = cavity[ends[rows.start] : ends[rows.stop]]
-                total = total + with_data(rest, own).sum(axis=1)
-            step = moved[rows] / np.maximum(total, 1e-300)
-            if design.sparse is not None and cavity is not None:
-                own = own * np.repeat(step, np.diff(rest.indptr))
-                effects = with_data(
-                    rest, rest.data * posterior.coef[p:][rest.indices] + own
-                )
-            terms = model.by_column(
-                X * posterior.coef[:p] + pull * step[:, None], effects
-            )
-            missing = (
-                smoother.left_out.mean[rows] - posterior.coef[0] - terms.sum(axis=1)
-            )
-            parts.append(model.scale.scale * _share_out(terms, missing, model))
-        terms = stack(parts)
-        if model.offset is not None:
-            terms = add_to_column(terms, problem.offsets, model.offset)
-        if model.exposure is not None and model.link == "log":
-            terms = add_to_column(
-                terms, log_exposure(problem.exposures), model.exposure
-            )
-        return terms
-
-
-def _share_out(
-    terms: Floats | sparse.csr_array, shift: Floats, model: Additive
-) -> Floats | sparse.csr_array:
-    """Share a change in the intercept among the terms, so that they still add up."""
-    columns = np.setdiff1d(model.features.layout.owner, [-1])
-    if len(columns) == 0 or not isinstance(terms, np.ndarray):
-        return add_to_column(terms, shift, 0)
-    terms[:, columns] += shift[:, None] / len(columns)
-    return terms
 
 
 def fit_additive(problem: AdditiveProblem) -> AdditiveFit:

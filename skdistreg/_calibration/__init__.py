@@ -4,7 +4,7 @@ from ._calibration import Calibration
 from ._change import Change
 from ._diagnostics import Diagnostics
 from ._held_out import MAX_HELD_OUT, HeldOutForecast, TrainingTargets
-from ._mixing import Mixture, fit_mixture
+from ._mixing import Mixer, Mixture
 
 __all__ = [
     "MAX_HELD_OUT",
@@ -12,7 +12,7 @@ __all__ = [
     "Change",
     "Diagnostics",
     "HeldOutForecast",
+    "Mixer",
     "Mixture",
     "TrainingTargets",
-    "fit_mixture",
 ]

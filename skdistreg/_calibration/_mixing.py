@@ -84,14 +84,8 @@ def relative_variances(blocks: Sequence[Block]) -> Floats:
     return np.where(ordinary, variances, spreads**2)
 
 
-def fit_mixture(
-    held: Sequence[HeldOutForecast],
-    known: Bools,
-    preference: Floats,
-    varies: bool,
-    prunes: bool,
-) -> tuple[list[int], Mixture]:
-    """Return which parts to keep, and their mixture with the least held-out CRPS.
+class Mixer:
+    """Finds the mixtures with the least CRPS on the same n held-out rows.
 
     A mixture's CRPS is a quadratic form of its weights, which one pass measures.
 
@@ -102,72 +96,91 @@ def fit_mixture(
         Which forecasts count. On each row, the others' weights are shared among those.
     preference : ndarray of shape (p,)
         A further pull towards each part, in rows.
-    varies : bool
-        Whether the weights may depend on the row.
-    prunes : bool
-        Whether to drop a part whose gain is negligible, with the last ones tried first,
-        and to keep only the preferred part if the others' gain is within the noise.
     """
-    first, p = held[0], len(held)
-    if p == 1:
-        return [0], Mixture.equal(1)
-    k, shares, rows = first.rows.y.shape[1], first.shares, first.rows
-    limits = np.broadcast_to([-np.inf, np.inf], (len(shares), k, 2))
-    if rows.ends is not None:
-        limits = censoring_limits(rows.ends, shares)[:, None]
-    even = combine([part.dist for part in held], Mixture.equal(p).mix)
-    unit = shares @ np.abs(rows.y - shares @ rows.y) + 1e-300
-    observable = np.concatenate([first.ranges(), limits], axis=-1)
-    measures = collect_at(even, partial(_compare, unit=unit), observable, p, p + k)
-    form, log_spread = measures[..., :p], _log_spread(measures[..., p:])
-    # An ensemble lacks the noise of its single members, which is theirs alone.
-    form[:, range(p), range(p)] *= [part.gain for part in held]
-    form /= (shares @ np.where(known, form.diagonal(0, 1, 2), np.inf).min(1)) + 1e-300
-    counts = shares * first.n_effective
 
-    def weights(point: Floats, counted: Bools) -> Floats:
-        logs = point[:p] - point[p] * log_spread
+    def __init__(
+        self, held: Sequence[HeldOutForecast], known: Bools, preference: Floats
+    ) -> None:
+        first, p = held[0], len(held)
+        k, shares, rows = first.rows.y.shape[1], first.shares, first.rows
+        limits = np.broadcast_to([-np.inf, np.inf], (len(shares), k, 2))
+        if rows.ends is not None:
+            limits = censoring_limits(rows.ends, shares)[:, None]
+        even = combine([part.dist for part in held], Mixture.equal(p).mix)
+        unit = shares @ np.abs(rows.y - shares @ rows.y) + 1e-300
+        observable = np.concatenate([first.ranges(), limits], axis=-1)
+        measures = collect_at(even, partial(_compare, unit=unit), observable, p, p + k)
+        form, self.log_spread = measures[..., :p], _log_spread(measures[..., p:])
+        # An ensemble lacks the noise of its single members, which is theirs alone.
+        form[:, range(p), range(p)] *= [part.gain for part in held]
+        least = shares @ np.where(known, form.diagonal(0, 1, 2), np.inf).min(1)
+        self.form, self.known, self.preference = (
+            form / (least + 1e-300),
+            known,
+            preference,
+        )
+        self.shares, self.counts = shares, shares * first.n_effective
+        # Fixed weights keep a mean proportional to its exposure, and quantiles monotone.
+        self.varies = not (first.training.has_exposure or first.training.is_monotonic)
+        self._found: dict[bytes, tuple[Floats, Floats]] = {}
+
+    def mixture(self, prunes: bool) -> tuple[list[int], Mixture]:
+        """Return which parts to keep, and their mixture.
+
+        If it ``prunes``, it drops each part whose gain is negligible, the last first,
+        and keeps only the preferred one if the others' gain is within the noise.
+        """
+        p = len(self.preference)
+        kept, preferred = np.ones(p, dtype=bool), self.preference > 0
+        for j in reversed(range(p * prunes)):
+            if (fewer := kept & (np.arange(p) != j)).any():
+                gain = self.gain(kept, fewer)
+                kept = fewer if gain.share + gain.error < _NEGLIGIBLE_GAIN else kept
+        if prunes and preferred.any():
+            gain = self.gain(kept, preferred)
+            kept = (
+                preferred
+                if gain.share - _SURE * gain.error < _NEGLIGIBLE_GAIN
+                else kept
+            )
+        point, chosen = self._best(kept)[0], np.flatnonzero(kept).tolist()
+        mean = self.shares @ self._weights(point, kept)
+        return chosen, Mixture(
+            softmax(point[:p]), float(point[p]), mean, prunes
+        ).of_parts(chosen)
+
+    def gain(self, more: Bools, fewer: Bools) -> Change:
+        """Return by how much the mixture of some parts is worse than that of others."""
+        change = Change.between(self._best(more)[1], self._best(fewer)[1], self.shares)
+        independent = self.shares @ self.counts  # which rows of one group are not
+        return replace(change, error=change.error / float(np.sqrt(independent)))
+
+    def _weights(self, point: Floats, counted: Bools) -> Floats:
+        logs = point[:-1] - point[-1] * self.log_spread
         return softmax(np.where(counted, logs, -np.inf), axis=1)
 
-    def best(kept: Bools) -> tuple[Floats, Floats]:
-        """Return the best point for some of the parts, and each row's score there."""
+    def _best(self, kept: Bools) -> tuple[Floats, Floats]:
+        """Return the best log weights and exponent, and each row's score with them."""
+        if (key := kept.tobytes()) in self._found:
+            return self._found[key]
         # A row that none of them held out takes the score of the others.
-        counted = known & (kept | ~(known & kept).any(axis=1, keepdims=True))
+        counted = self.known & (kept | ~(self.known & kept).any(axis=1, keepdims=True))
 
         def scores(point: Floats) -> Floats:
-            mixed = weights(point, counted)
-            return np.vecdot(mixed, (form @ mixed[..., None])[..., 0])
+            mixed = self._weights(point, counted)
+            return np.vecdot(mixed, (self.form @ mixed[..., None])[..., 0])
 
         def loss(point: Floats) -> float:
-            pull = preference[kept] @ log_softmax(point[:p][kept])
-            return float(counts @ scores(point) + _PRIOR_ROWS * (point @ point) - pull)
+            pull = self.preference[kept] @ log_softmax(point[:-1][kept])
+            return float(
+                self.counts @ scores(point) + _PRIOR_ROWS * (point @ point) - pull
+            )
 
         bounds = [(-6.0 * own, 6.0 * own) for own in kept] + [
-            (0.0, _MOST_EXPONENT * varies)
+            (0.0, _MOST_EXPONENT * self.varies)
         ]
-        point = minimize(loss, np.zeros(p + 1), bounds=bounds).x.round(3)
-        return point, scores(point)
-
-    kept = np.ones(p, dtype=bool)
-    point, scores = best(kept)
-    for j in reversed(range(p * prunes)):
-        if (fewer := kept & (np.arange(p) != j)).any():
-            other, without = best(fewer)
-            gain = Change.between(scores, without, shares)
-            if gain.share + gain.error < _NEGLIGIBLE_GAIN:
-                kept, point, scores = fewer, other, without
-    if prunes and preference.any() and known[:, preference > 0].all():
-        other, alone = best(preference > 0)
-        gain = Change.between(scores, alone, shares)
-        if gain.share < _SURE * gain.error * np.sqrt(
-            1 / (shares @ shares) / first.n_effective
-        ):
-            kept, point = preference > 0, other
-    found = Mixture(
-        softmax(point[:p]), float(point[p]), shares @ weights(point, kept), prunes
-    )
-    chosen = np.flatnonzero(kept).tolist()
-    return chosen, found.of_parts(chosen)
+        point = minimize(loss, np.zeros(len(kept) + 1), bounds=bounds).x.round(3)
+        return self._found.setdefault(key, (point, scores(point)))
 
 
 def _compare(pool: Block, observable: Floats, unit: Floats) -> Floats:

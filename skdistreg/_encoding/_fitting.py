@@ -92,7 +92,7 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
     ) == 1
     if (adapts and wants_guide) or dataset.in_time_order or constrained:
         guide, fits = Guide.fit(dataset, remainder.observed, support, condition)
-    hidden = {*constrained, *(guide.replaced if guide else [])}
+    hidden = {*constrained, *(guide.replaced + guide.name_groups if guide else [])}
     if guide and dataset.in_time_order:
         hidden.update(guide.models[0].clocks)
         warn_of_bad_dates(dataset, guide.models[0].features.clocks)

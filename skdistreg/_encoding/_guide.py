@@ -15,7 +15,7 @@ from .._additive import Additive, AdditiveFit, AdditiveProblem, Estimates, fit_a
 from .._checks import Floats
 from .._table import Dataset
 from .._table._columns import Parsed, take_rows
-from .._table._observed import Observed
+from .._table._observed import Ints, Observed
 from .._table._reading import Labels
 from .._table._support import DeclaredSupport
 from ._categories import is_many_valued
@@ -24,10 +24,15 @@ from ._scaling import soft_clip
 
 @dataclass(frozen=True)
 class Guide:
-    """An additive model of each output, and the columns whose effects are features."""
+    """An additive model of each output, and the columns that are left to it.
+
+    The effects of the ``replaced`` ones are features. Those that ``name_groups`` have no
+    effect in a new group, and a method that saw them would think that it knew one.
+    """
 
     models: list[Additive]
     replaced: list[int]
+    name_groups: list[int]
 
     @classmethod
     def fit(
@@ -69,18 +74,20 @@ class Guide:
             )
             for j, y in enumerate(observed.y.T)
         ]
-        replaced = []
+        replaced, name_groups = [], []
         if replaces and isinstance(rows.parsed, list):
-            replaced = [
-                j
-                for j, column in enumerate(rows.parsed)
-                if isinstance(column, Labels) and is_many_valued(column, merged)
-            ]
+            for j, column in enumerate(rows.parsed):
+                if not isinstance(column, Labels):
+                    continue
+                if _names_groups(column.codes[merged.index], observed.group):
+                    name_groups.append(j)
+                elif is_many_valued(column, merged):
+                    replaced.append(j)
             if dataset.in_time_order:
                 replaced += np.setdiff1d(
                     fits[0].model.clocks, dataset.constrained
                 ).tolist()
-        return cls([fit.model for fit in fits], replaced), fits
+        return cls([fit.model for fit in fits], replaced, name_groups), fits
 
     @property
     def n_features(self) -> int:
@@ -98,3 +105,10 @@ class Guide:
             error = np.hypot(own.model_sd, own.novel_sd)
             columns += [np.c_[own.terms[:, self.replaced], error] / model.scale.scale]
         return soft_clip(np.nan_to_num(np.hstack(columns)))
+
+
+def _names_groups(codes: Ints, group: Ints | None) -> bool:
+    """Tell whether each level lies within one group, so that a new group has new ones."""
+    if group is None:
+        return False
+    return np.unique([codes, group], axis=1).shape[1] == len(np.unique(codes))

@@ -107,7 +107,11 @@ class Fitting:
     def train(self, time_share: float = 1.0) -> tuple[NetworkModel, History]:
         """Return the model, trained in at most a share of the time that is left."""
         progress, prior = self.progress, self.prior
-        method = replace(self.method, has_prior=bool(prior and prior.is_input))
+        method = replace(
+            self.method,
+            has_prior=bool(prior and prior.is_input),
+            trusts_prior=bool(prior and prior.is_needed),
+        )
         earlier = self.start.predictor if self.start else None
         sequence = np.random.SeedSequence([progress.seed, progress.n_calls])
         forecast_seed, *seeds = sequence.generate_state(self._n_sets + 1).tolist()

@@ -1,6 +1,6 @@
 """Fit several estimators on one table, then mix them and calibrate the mixture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,10 +10,11 @@ from sklearn.base import BaseEstimator
 from .._calibration import (
     MAX_HELD_OUT,
     Calibration,
+    Change,
     HeldOutForecast,
+    Mixer,
     Mixture,
     TrainingTargets,
-    fit_mixture,
 )
 from .._censoring import is_censored
 from .._encoding import Encoded
@@ -121,15 +122,15 @@ class PoolPlan:
         jobs = [partial(part.fit, source, finish_parts) for part in self.parts.values()]
         return self.combine(source, list(run_in_workers(jobs, self.n_jobs)), finish)
 
-    def weights(self, source: Source, fitted: Sequence[Fitted]) -> dict[str, float]:
-        """Return the average weights that the fitted parts would get, by name."""
+    def gain_of(
+        self, names: Container[str], source: Source, fitted: Sequence[Fitted]
+    ) -> Change | None:
+        """Return how much worse the mixture is without some parts, if rows can tell."""
         models, free = zip(*fitted, strict=True)
-        kept, mixture = list(range(len(models))), Mixture.equal(len(models))
-        if found := self._held_out(source, models, free):
-            kept, mixture = self._weigh(*found, prunes=False)
-        return dict(
-            zip([list(self.parts)[i] for i in kept], mixture.mean.tolist(), strict=True)
-        )
+        if (found := self._held_out(source, models, free)) is None:
+            return None
+        others = np.array([name not in names for name in self.parts])
+        return self._mixer(*found).gain(np.ones_like(others), others)
 
     def combine(
         self, source: Source, fitted: Sequence[Fitted], finish: bool
@@ -143,8 +144,8 @@ class PoolPlan:
         calibration, forecast = Calibration(), None
         if found := self._held_out(source, models, free):
             held, known = found
-            if self.fixed is None:
-                kept, mixture = self._weigh(held, known, self.prunes)
+            if self.fixed is None and len(held) > 1:
+                kept, mixture = self._mixer(held, known).mixture(self.prunes)
             forecast = _mixed([held[i] for i in kept], known[:, kept], mixture)
         if forecast and finish and self.fixed is None:
             calibration = Calibration.fit(forecast)
@@ -155,14 +156,10 @@ class PoolPlan:
             parts, list(map(used.index, used)), mixture, calibration, forecast
         )
 
-    def _weigh(
-        self, held: Sequence[HeldOutForecast], known: Bools, prunes: bool
-    ) -> tuple[list[int], Mixture]:
-        """Return which parts to keep, and their mixture."""
-        preference = np.array([part.preference for part in self.parts.values()])
-        # Fixed weights keep a mean proportional to its exposure, and quantiles monotone.
-        varies = not (held[0].training.has_exposure or held[0].training.is_monotonic)
-        return fit_mixture(held, known, preference, varies, prunes)
+    def _mixer(self, held: Sequence[HeldOutForecast], known: Bools) -> Mixer:
+        return Mixer(
+            held, known, np.array([part.preference for part in self.parts.values()])
+        )
 
     def _held_out(
         self,

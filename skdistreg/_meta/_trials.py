@@ -11,7 +11,6 @@ from ._pool_fitting import Fitted, FittedPool, PoolPlan
 
 _TRIAL = 1 / 8  # of the effort
 _LEAST_TRIAL = 1 / 32  # an effort below which a trial would show nothing
-_PROMISING = 0.15  # the weight in the mixture with which a trial earns a full fit
 _FOR_PARTS = 0.8  # of the time; the rest is for mixing and calibration
 _BAR = 0.1, 0.6, 0.7, 0.95  # how far a fit has come after each of its stages
 
@@ -21,8 +20,8 @@ class Trials:
     """One fit of a ``plan``, within the allowance of its ``source``.
 
     The ``free`` parts cost next to nothing. The ``lead`` is the part that is most often
-    best on such a table, and gets the whole effort. Each other part gets a short trial,
-    and a full fit only if the mixture makes use of that. Of the parts that ``keep_time``,
+    best on such a table, and gets the whole effort. The others get a short trial, and a
+    full fit only if their trials improve the mixture beyond the noise. Of the parts that ``keep_time``,
     each stops by itself; the time of any other is foreseen from its trial.
     """
 
@@ -52,10 +51,10 @@ class Trials:
             for name, span in _spans(others, *_BAR[1:3]):
                 self._try(name, span)
         if tried := [name for name in others if name in self._fitted]:
-            weights = self._plan().weights(self.source, self._in_order())
-            earned = [name for name in tried if weights.get(name, 0.0) >= _PROMISING]
-            for name, span in _spans(earned, *_BAR[2:]):
-                self._fit_fully(name, span)
+            gain = self._plan().gain_of(tried, self.source, self._in_order())
+            for name, span in _spans(tried, *_BAR[2:]):
+                if gain is None or gain.share > gain.error:
+                    self._fit_fully(name, span)
         return self._plan().combine(self.source, self._in_order(), finish)
 
     def _plan(self) -> PoolPlan:

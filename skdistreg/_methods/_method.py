@@ -50,6 +50,7 @@ class Method(ABC):
     backbone: bool  # whether the trunk is the user's
     dropout: float = 0.0
     has_prior: bool = False  # whether the last k inputs are a prior forecast
+    trusts_prior: bool = False
     tile: int = 0  # the rows that it forecasts at once in float32, or 0 for float64
 
     @abstractmethod
@@ -110,7 +111,7 @@ class Method(ABC):
         if self.has_prior and self.location_output is not None:
             shape = n_members, self.n_outputs
             network = ShiftedNetwork(
-                embedding, trunk, head, shape, self.location_output
+                embedding, trunk, head, shape, self.location_output, self.trusts_prior
             )
         if self.dropout:
             add_dropout(

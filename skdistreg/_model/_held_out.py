@@ -108,7 +108,7 @@ class HeldOut:
         if held.owner is not None and held.places is not None:
             whole = partial(_ensemble_block, model, queries, held.places)
             ensemble = lazy(whole, n_rows, model.row_floats)
-            if members.standardised:
+            if members.standardised and held.rows.ends is None:
                 spread = members.clipped(model.encoding.targets).deviation()
                 gain, widening = held._ensemble_effect(means, spread)
                 members = members.widened(np.full((n_rows, 1), widening))

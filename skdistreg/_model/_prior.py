@@ -21,18 +21,21 @@ class Prior:
     """The additive model's forecast on a method's scale, less its mean ``center`` (k,).
 
     If it ``is_input``, a network gets it as its last columns and learns how much of it
-    to add. Otherwise the method learns what is left, and all of it is added back.
+    to add. Otherwise the method learns what is left, and all of it is added back. It
+    ``is_needed`` if it holds what the method cannot learn: a level in the future, that
+    of a known group, or the effect of a constrained column.
     """
 
     center: Floats
     is_input: bool
+    is_needed: bool
 
     @classmethod
     def fit(cls, encoded: Encoded, is_input: bool) -> Self | None:
         """Return the prior of a method, unless it has no use for one.
 
         A method that remembers its targets forecasts them exactly, which a shift would
-        spoil. It needs one only to follow a level into the future.
+        spoil, so it takes one only if that is needed.
         """
         rows, encoding = encoded.rows, encoded.encoding
         has_exposure = rows.queries.at_usual_exposure is not None
@@ -41,10 +44,14 @@ class Prior:
         weight = np.maximum(rows.weight / rows.weight.max(), 1e-100)
         on_bounds = encoding.targets.support.at_bound(rows.y[..., None]).any((1, 2))
         is_piled = np.average(on_bounds, weights=weight) > _MOST_ON_BOUNDS
-        if not is_input and (is_piled or not encoded.in_time_order):
+        names_groups = encoding.guide and encoding.guide.name_groups
+        is_needed = bool(encoded.in_time_order or names_groups or encoding.monotonic)
+        if not is_input and (is_piled or not is_needed):
             return None
-        values = cls(np.zeros(1), is_input).at(rows.queries, encoding.targets)
-        return cls(np.average(values, axis=0, weights=weight), is_input)
+        values = cls(np.zeros(1), is_input, is_needed).at(
+            rows.queries, encoding.targets
+        )
+        return cls(np.average(values, axis=0, weights=weight), is_input, is_needed)
 
     def at(self, queries: Queries, target: TargetEncoding) -> Floats:
         """Return the standardised prior (n, k) of some rows."""

@@ -7,6 +7,7 @@ from ._embedding import FeatureEmbedding
 
 # How much faster than a bias the share moves. Stored forecasts depend on this.
 _SHARE_PACE = 3.0
+_USUAL_PRIOR = 3.0  # in standard units; what lies beyond is added in full
 
 
 class Network(nn.Module):
@@ -33,8 +34,9 @@ class Network(nn.Module):
 class ShiftedNetwork(Network):
     """A network that adds a learned share of a prior forecast to its own.
 
-    The prior is the last k columns of the input. The share starts at 1 and is never
-    negative, so the output rises with the prior. ``shape`` is (members, k), and
+    The prior is the last k columns of the input. If it is ``trusted``, its share starts
+    at 1 and is never negative, so the output rises with it. Otherwise the share starts
+    at 0, since a network undoes a poor prior only slowly. ``shape`` is (members, k), and
     ``location`` says which of the head's outputs is moved, if it has several.
     """
 
@@ -45,17 +47,22 @@ class ShiftedNetwork(Network):
         head: nn.Module,
         shape: tuple[int, int],
         location: int,
+        trusted: bool,
     ) -> None:
         super().__init__(embedding, trunk, head)
         self.share = nn.Parameter(
             torch.zeros(shape[0], 1, shape[1], dtype=torch.float32)
         )
-        self.location = location
+        self.location, self.trusted = location, trusted
 
     def forward(self, x: Tensor, *head_inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         k = self.share.shape[-1]
         output = super().forward(x[..., :-k], *head_inputs)
-        shift = (1 + _SHARE_PACE * self.share).relu() * x[..., -k:]
+        share, prior = _SHARE_PACE * self.share, x[..., -k:]
+        if self.trusted:
+            shift = (1 + share).relu() * prior
+        else:
+            shift = prior + (share - 1) * prior.clamp(-_USUAL_PRIOR, _USUAL_PRIOR)
         if isinstance(output, Tensor):
             return output + shift
         parts, own = list(output), output[self.location]

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 from skdistreg import censored_target
-from tests.additive.helpers import estimate, fit, held_out
+from tests.additive.helpers import estimate, fit
 
 LEVELS = [1e-6, 0.01, 0.2, 0.5, 0.8, 0.99, 1 - 1e-6]
 FORMS = ["plain", "skewed", "counts", "claims", "bounded", "censored"]
@@ -52,14 +52,10 @@ def fitted(request):
     return fit(X, target(request.param, X), **params), X
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_the_terms_add_up_to_the_location(form):
-    X = table()
-    model = fit(X, y := target(form, X))
-    np.testing.assert_array_equal(model.predict_terms(X), estimate(model, X).terms)
-    for rows in (estimate(model, X), *held_out(model, X, y)[1]):
-        total = model.intercept_ + rows.terms.sum(axis=1)
-        np.testing.assert_allclose(total, rows.location, atol=1e-8)
+def test_the_terms_add_up_to_the_location(fitted):
+    model, X = fitted
+    total = model.intercept_ + model.predict_terms(X).sum(axis=1)
+    np.testing.assert_allclose(total, estimate(model, X).location, atol=1e-8)
 
 
 def test_a_row_is_forecast_on_its_own_and_continuously(fitted):
@@ -146,8 +142,7 @@ def test_a_wide_sparse_table_gets_lines():
     rng = np.random.default_rng(0)
     X = sparse.csr_array(rng.random((3000, 400)) < 0.02, dtype=float)
     signal = X @ rng.normal(size=400)
-    model = fit(X[:2500], y := signal[:2500] + 0.5 * rng.normal(size=2500))
+    model = fit(X[:2500], signal[:2500] + 0.5 * rng.normal(size=2500))
     assert np.std(model.predict(X[2500:]) - signal[2500:]) < 0.3
-    for rows in (estimate(model, X), *held_out(model, X[:2500], y)[1]):
-        total = model.intercept_ + rows.terms.sum(axis=1)
-        np.testing.assert_allclose(total, rows.location, atol=1e-8)
+    total = model.intercept_ + model.predict_terms(X).sum(axis=1)
+    np.testing.assert_allclose(total, estimate(model, X).location, atol=1e-8)

@@ -1,5 +1,7 @@
 """Shorthands for the tests of the encoding."""
 
+from dataclasses import is_dataclass
+
 import numpy as np
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -39,7 +41,9 @@ def encoded(X, new=None, **options):
 def assert_identical(a, b):
     """Compare nested states exactly."""
     assert type(a) is type(b)
-    if isinstance(a, dict):
+    if is_dataclass(a):
+        assert_identical(vars(a), vars(b))
+    elif isinstance(a, dict):
         assert_identical(list(a.items()), list(b.items()))
     elif isinstance(a, list | tuple):
         for left, right in zip(a, b, strict=True):

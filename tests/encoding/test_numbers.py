@@ -125,8 +125,8 @@ def test_sparse_weights_equal_repeats_however_stored(rng):
     repeated, b = fit(sparse.csr_array(X[repeats]), y[repeats])
     assert_identical(to_plain(weighted), to_plain(repeated))
     assert_identical(
-        vars(a) | {"index": None, "n_given": None},
-        vars(b) | {"index": None, "n_given": None},
+        vars(a) | {"observed": None, "n_given": None},
+        vars(b) | {"observed": None, "n_given": None},
     )
     assert padded.nnz == 300  # the caller's matrix is left as it was
 

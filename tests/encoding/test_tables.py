@@ -104,9 +104,10 @@ def test_weights_equal_shuffled_repeats():
     repeated, b = fit(X.iloc[repeats], y[repeats])
     assert_identical(to_plain(weighted), to_plain(repeated))
     assert_identical(
-        vars(a) | {"index": repeats[b.index], "n_given": len(repeats)},
-        vars(b) | {"index": a.index},
+        vars(a) | {"observed": a.observed.y, "n_given": len(repeats)},
+        vars(b) | {"observed": b.observed.y},
     )
+    assert_array_equal(a.index, repeats[b.index])
     assert_array_equal(a.weight, weight[a.index])
     assert_array_equal(b.index, [np.argmax(repeats == i) for i in a.index])
 

@@ -52,9 +52,9 @@ def test_steps_stay_on_the_device(make, monkeypatch, name, n_outputs, params):
 
 
 @pytest.mark.parametrize("missing", ["cuda:99", "meta", "abacus"])
-def test_a_missing_device(make, name, missing):
+def test_a_missing_device(make, network, missing):
     with pytest.raises(ValueError, match=f"device='{missing}' is not available"):
-        make(name, device=missing).fit(X, y)
+        make(network, device=missing).fit(X, y)
 
 
 def test_predicting_needs_no_training_device(make):

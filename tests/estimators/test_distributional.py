@@ -1,42 +1,52 @@
-"""The estimator that chooses its own parts. Small ones stand in for the defaults."""
+"""The estimator that chooses its own parts, and what it spends on them."""
 
+import warnings
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skdistreg import DistributionalRegressor, censored_target
-from skdistreg._meta import _distributional
+from skdistreg import AdditiveRegressor, DistributionalRegressor, censored_target
 from skdistreg._meta._pool_fitting import Part
-from tests.estimators.cases import linear, small
+from tests.estimators.cases import linear
 
 X, y = linear()
 
 
 @pytest.fixture
-def quick(monkeypatch, device):
-    """Shrink every part before it is fitted."""
-
-    def shrunk(part, *args, max_iter):
-        name = type(part).__name__.removesuffix("Regressor")
-        changed = small(name, max_iter=max_iter).get_params().items()
-        default = type(part)().get_params()
-        own = {k: v for k, v in changed if v != default[k] and k != "random_state"}
-        return Part(part.set_params(**own), *args)
-
-    def make(max_iter=10, **params):
-        monkeypatch.setattr(_distributional, "Part", partial(shrunk, max_iter=max_iter))
-        return DistributionalRegressor(random_state=0, device=device, **params)
-
-    return make
+def quick(device):
+    return partial(DistributionalRegressor, effort=0.01, random_state=0, device=device)
 
 
-@parametrize_with_checks([DistributionalRegressor()])
-def test_estimator_checks(quick, estimator, check):
-    check(quick(max_iter=3))
+@pytest.fixture
+def efforts(monkeypatch):
+    """Record the class and the effort of every fit of a part."""
+    calls, fit = [], Part.fit
+
+    def recorded(part, source, finish):
+        name = type(part.estimator).__name__.removesuffix("Regressor")
+        calls.append((name, source.allowance.effort))
+        return fit(part, source, finish)
+
+    monkeypatch.setattr(Part, "fit", recorded)
+    return calls
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Let a hundredth of a second pass whenever the time is looked at."""
+    ticks = count()
+    monkeypatch.setattr("time.time", lambda: next(ticks) / 100)
+
+
+@parametrize_with_checks([DistributionalRegressor(effort=0.01), AdditiveRegressor()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
 
 
 def test_the_defaults_come_near_the_truth_from_sixty_rows():
@@ -48,28 +58,83 @@ def test_the_defaults_come_near_the_truth_from_sixty_rows():
 @pytest.mark.parametrize(
     ("n_rows", "target", "names"),
     [
-        (5, y, ["kernel"]),
-        (60, y, ["network", "kernel"]),
-        (200, y, ["network", "neighbors", "kernel"]),
-        (200, np.c_[y, -y], ["network", "neighbors"]),
-        (5, np.c_[y, -y], ["network"]),
-        (200, censored_target(y, np.where(y > 1, np.inf, y)), ["network", "mixture"]),
-        (200, censored_target(np.floor(y), np.ceil(y)), ["mixture"]),
+        (5, y, "Additive KernelCRPS"),
+        (60, y, "Additive KernelCRPS WeightedCRPS NeighborsCRPS"),
+        (60, np.c_[y, -y], "WeightedCRPS NeighborsCRPS"),
+        (5, np.c_[y, -y], "WeightedCRPS"),
+        (
+            60,
+            censored_target(y, np.where(y > 1, np.inf, y)),
+            "Additive WeightedCRPS MDN",
+        ),
+        (60, censored_target(np.floor(y), np.ceil(y)), "Additive MDN"),
     ],
 )
-def test_parts_follow_the_table(quick, monkeypatch, n_rows, target, names):
-    monkeypatch.setattr(_distributional, "_LEAST_WEIGHT", 0.0)
-    model = quick(max_iter=2).fit(X[:n_rows], target[:n_rows])
-    assert list(model.named_estimators_) == names
+def test_parts_follow_the_table(quick, efforts, n_rows, target, names):
+    model = quick(effort=0.25).fit(X[:n_rows], target[:n_rows])
+    assert list(dict(efforts)) == names.split()
     assert np.isfinite(model.predict(X[:3])).all()
 
 
-def test_a_useless_part_is_dropped(quick):
-    clean = linear(noise=0.001)
-    model = quick().fit(*clean)
-    assert list(model.named_estimators_) == ["kernel"]
+def test_parts_that_gain_nothing_get_only_a_trial_and_are_dropped(quick, efforts):
+    model = quick(effort=0.25).fit(X, y)
+    assert efforts[2:] == [("WeightedCRPS", 1 / 32), ("NeighborsCRPS", 1 / 32)]
+    assert list(model.named_estimators_) == ["additive"]
     assert_allclose(model.weights_, [1])
-    assert np.abs(model.predict(clean[0] / 2) - clean[1] / 2).mean() < 0.01
+
+
+def test_an_interaction_is_left_to_the_flexible_parts(quick):
+    model = quick(effort=0.1).fit(X, X[:, 0] * X[:, 1] + 0.01 * y)
+    assert (
+        dict(zip(model.named_estimators_, model.weights_, strict=True))["kernel"] > 0.9
+    )
+
+
+def test_trials_that_gain_earn_a_full_fit(quick, efforts, rng):
+    X = rng.uniform(-1, 1, (400, 2))
+    y = np.sign(X[:, 0] * X[:, 1]) * rng.choice([1, 3], 400) + 0.1 * rng.normal(
+        size=400
+    )
+    quick(effort=0.5).fit(X, y)
+    assert efforts[-2:] == [("WeightedCRPS", 0.5), ("NeighborsCRPS", 0.5)]
+
+
+@pytest.mark.parametrize("target", [y, np.c_[y, -y]], ids=["one", "two"])
+@pytest.mark.parametrize("max_time", [1e-6, 0.3])
+def test_a_fit_that_runs_out_of_time_is_finished(quick, clock, target, max_time):
+    with pytest.warns(
+        ConvergenceWarning, match="DistributionalRegressor was cut short"
+    ):
+        model = quick(effort=1.0, max_time=max_time).fit(X, target)
+    assert 0.8 < model.diagnostics_.coverage < 0.98
+
+
+def test_a_limit_that_is_not_reached_changes_nothing(quick):
+    target = X[:, 0] * X[:, 1]
+    with warnings.catch_warnings(action="error"):
+        limited = quick(effort=0.05, max_time=1e4).fit(X, target)
+    assert_array_equal(limited.predict(X), quick(effort=0.05).fit(X, target).predict(X))
+
+
+@pytest.mark.parametrize("split", ["random", "last"])
+def test_a_network_stops_when_its_time_is_up(make, clock, split):
+    model = make(
+        "MDN",
+        max_iter=10_000,
+        n_iter_no_change=10_000,
+        max_time=2,
+        validation_split=split,
+    )
+    with pytest.warns(ConvergenceWarning, match="max_time=2"):
+        model.fit(X, y)
+    assert 2 < model.n_iter_ < 40
+    assert model.diagnostics_.crps_skill > 0.6
+
+
+@pytest.mark.parametrize("params", [{"effort": 0}, {"effort": 99}, {"max_time": -1}])
+def test_a_senseless_allowance_is_refused(params):
+    with pytest.raises(ValueError, match=f"{next(iter(params))} must be a number in"):
+        DistributionalRegressor(**params).fit(X, y)
 
 
 def test_what_is_said_of_the_data_reaches_the_parts(quick):
@@ -83,7 +148,7 @@ def test_what_is_said_of_the_data_reaches_the_parts(quick):
 
 
 def test_messages_name_the_class_that_was_called(quick):
-    model = quick(max_iter=1)
+    model = quick()
     with pytest.raises(ValueError, match="DistributionalRegressor needs at least 2"):
         model.fit(X[:1], y[:1])
     with pytest.raises(ValueError, match="DistributionalRegressor is expecting 3"):
@@ -92,8 +157,10 @@ def test_messages_name_the_class_that_was_called(quick):
 
 @pytest.mark.parametrize("verbose", [0, 1])
 def test_the_progress_bar(quick, capsys, verbose):
-    quick(max_iter=1, verbose=verbose).fit(X[:40], y[:40])
-    assert ("2/2" in capsys.readouterr().err) == verbose
+    quick(verbose=verbose).fit(X[:40], y[:40])
+    shown = capsys.readouterr().err
+    assert ("100%" in shown) == verbose
+    assert shown.count("\n") == verbose  # one bar
 
 
 @pytest.mark.parametrize("n_rows", [28, 120])

@@ -124,13 +124,12 @@ def test_figures_without_meaning_are_nan(make):
 
 
 @pytest.mark.parametrize(
-    ("shift", "fault"),
-    [(-3, "times that of ignoring X"), (-3, "intervals cover"), (-3, "means add up")],
+    ("factor", "fault"),
+    [(1, "times that of ignoring X"), (1, "intervals cover"), (3, "means add up")],
 )
-def test_a_bad_model_warns(make, shift, fault):
-    model, sizes = make("MDN", calibrate=False), np.exp(y / 2)
+def test_a_bad_model_warns(make, factor, fault):
     with pytest.warns(UserWarning, match=f"MDNRegressor forecasts its 300.*{fault}"):
-        model.fit(X, sizes, X_val=X, y_val=sizes.max() - sizes - shift)
+        make("MDN", calibrate=False).fit(X, 5 + y, X_val=X, y_val=factor * (5 - y))
 
 
 @pytest.mark.parametrize("seed", range(3))

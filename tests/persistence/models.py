@@ -159,6 +159,27 @@ def fit_models():
             y,
         ),
         "distributional-short": (sk.DistributionalRegressor(random_state=0), y[:9]),
+        "distributional-table": (
+            sk.DistributionalRegressor(effort=0.01, random_state=0),
+            y**2,
+        ),
+        "additive-table": (sk.AdditiveRegressor(validation_split="last"), y),
+        "additive-counts-array": (
+            sk.AdditiveRegressor(integer_target=True),
+            np.floor(y**3 / 4),
+        ),
+        "additive-claims-array": (
+            sk.AdditiveRegressor(exposure_column=2),
+            y * X[:, 2] * (X[:, 0] > 1),
+        ),
+        "additive-sparse": (
+            sk.AdditiveRegressor(),
+            sk.censored_target(y.clip(0, 4), np.where(y < 4, y, np.inf)),
+        ),
+        "weighted-monotone-array": (
+            sk.WeightedCRPSRegressor(**draws | lone, monotonic_cst=[1, 0, 0]),
+            y,
+        ),
         "residual-array": (
             sk.ResidualRegressor(Ridge(), forecaster=sk.MDNRegressor(**lone), cv=2),
             y,

@@ -53,7 +53,7 @@ def test_the_stored_models_use_the_optional_parts_of_a_forecast():
     def model(number, name):
         return skdistreg.load(HERE / f"stored/format{number}/{name}.skd")._model
 
-    assert len(model(1, "weighted-bounds-long").calibration.cuts) == 2
+    assert len(model(1, "weighted-bounds-long").finish.steps.cuts) == 2
     for number in range(1, FORMAT + 1):
         inputs = model(number, "weighted-bounds-long").encoding.inputs
         assert inputs.whitening
@@ -63,13 +63,13 @@ def test_the_stored_models_use_the_optional_parts_of_a_forecast():
         assert memory.blur > 0
         assert len(memory.candidates.starts) < len(np.unique(memory.candidates.y))
     for name in ("weighted-skewed-long", "mdn-skewed-long"):
-        assert model(2, name).calibration.curve
+        assert model(2, name).finish.steps.curve
         assert model(2, name).encoding.targets.log_scale
-    assert model(2, "weighted-skewed-long").calibration.tails.upper.share > 0
-    assert model(2, "weighted-outputs-long").calibration.output_curves
+    assert model(2, "weighted-skewed-long").finish.tails.upper.share > 0
+    assert model(2, "weighted-outputs-long").finish.steps.output_curves
     assert model(2, "crps-trend-table").encoding.baseline.trend
     assert model(2, "mdn-exposure-long").rate.share > 0
-    assert skdistreg.load(HERE / "stored/format2/pooled-long.skd")._rule.sharpening
+    assert skdistreg.load(HERE / "stored/format2/pooled-long.skd")._calibration
 
 
 def test_a_fresh_process_gives_the_same_forecasts(models, tmp_path):
