@@ -5,7 +5,7 @@
 For each case of ``benchmarks/awkward.py`` this records
 
 - crps: the test CRPS over that of ignoring X and forecasting the training targets;
-- total: the sum of the training rows' means over the sum of their targets;
+- total: the average of the test rows' means over that of the training targets;
 - above_50, above_99, above_995: the share of test targets above those quantiles, with
   ties broken at random;
 - mass, observed_mass: the forecast and the observed share of rows on a bound. For
@@ -35,7 +35,7 @@ from skdistreg._checks import Floats
 from skdistreg.distributions import Distribution
 from skdistreg.distributions._internal import marginal_crps
 
-JUDGED = ["distributional", "weighted", "mdn", "pooled"]
+JUDGED = ["distributional", "additive", "weighted"]
 FIGURES = "crps total above_50 above_99 above_995 mass observed_mass".split()  # noqa: SIM905
 RESULTS = Path(__file__).parent / "results" / "honesty.csv"
 _CHUNK = 400
@@ -57,14 +57,11 @@ def measure(model: Any, case: Case) -> dict[str, float]:
     def mass(dist: Distribution) -> Floats:
         return dist.cdf(end) - dist.cdf(np.nextafter(end, -np.inf))
 
-    pit, crps, masses = answers(
+    pit, crps, masses, means = answers(
         model,
         case.X_test,
         case.y_test,
-        lambda d, y: [d.pit(y, rng), d.crps(y), mass(d)],
-    )
-    means, seen_masses = answers(
-        model, case.X, case.y, lambda d, y: [d.mean(), mass(d)]
+        lambda d, y: [d.pit(y, rng), d.crps(y), mass(d), d.mean()],
     )
     row = {
         "crps": crps.mean() / marginal_crps(case.y_test, case.y, weight).mean(),
@@ -73,10 +70,11 @@ def measure(model: Any, case: Case) -> dict[str, float]:
         "above_995": np.mean(pit > 0.995),
     }
     if case.has_total:
-        row["total"] = weight @ means / (weight @ case.y)
+        row["total"] = means.mean() / np.average(case.y, weights=weight)
     if bounds:
         y = case.y_test
         if not case.simulated:
+            (seen_masses,) = answers(model, case.X, case.y, lambda d, y: [mass(d)])
             masses, y = np.r_[masses, seen_masses], np.r_[y, case.y]
         row |= {"mass": masses.mean(), "observed_mass": np.mean(y == end)}
     return row

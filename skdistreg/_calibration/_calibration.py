@@ -39,12 +39,15 @@ class Calibration:
         One for each output, or none to leave the forecast as it is.
     smoothing : ndarray
         The kernel density of the calibrated draws.
+    stretch : float
+        A factor on the target, for a total that the map could not mend.
     keeps_means : bool
         Whether each row's mean is put back, to stay proportional to its exposure.
     """
 
     maps: list[ProbitMap] = field(default_factory=list)
     smoothing: Floats = field(default_factory=DEFAULT_SMOOTHING.copy)
+    stretch: float = 1.0
     keeps_means: bool = False
 
     @classmethod
@@ -84,7 +87,10 @@ class Calibration:
             )
             for j in range(k)
         ]
-        calibration = cls(maps)
+        calibration, support = cls(maps), block.support
+        if totals and k == 1 and not (support.integer or training.has_exposure):
+            if support.lower.item() == 0 and support.upper.item() == np.inf:
+                calibration = cls(maps, stretch=totals[0].stretch(maps[0]))
         if block.discrete and is_exact:
             some = held.first(_SMOOTHING_ROWS)
             likelihoods = collect_at(
@@ -103,6 +109,8 @@ class Calibration:
             return block
         if block.n_outputs == 1:
             calibrated = Recalibrated(block, self.maps[0], self.smoothing)
+            if self.stretch != 1:
+                return Affine(calibrated, np.full((1, 1, 1), self.stretch))
             return (
                 with_mean(calibrated, block.mean()) if self.keeps_means else calibrated
             )

@@ -14,7 +14,7 @@ from .._checks import Floats
 from ..distributions._internal import Block, ProbitMap, collect, support_of
 from ._held_out import HeldOutForecast
 
-_MOST_ROWS = 1000
+_MOST_ROWS = 2000
 _TOLERANCE = 0.01  # the share of a total by which it is as good as right
 _EDGES = np.linspace(-5, 5, 51)  # the normal scores between which quantiles are taken
 _LEVELS = ndtr(np.r_[-np.inf, _EDGES[1:-1], np.inf])
@@ -36,6 +36,8 @@ class Totals:
         Each forecast's probability of the two bounds.
     shares : ndarray of shape (n,)
     wanted, tolerance : ndarray of shape (3,)
+    zero : float
+        Where a target of 0 lies in that unit.
     """
 
     quantiles: Floats
@@ -43,6 +45,7 @@ class Totals:
     shares: Floats
     wanted: Floats
     tolerance: Floats
+    zero: float
 
     @classmethod
     def of_outputs(cls, held: HeldOutForecast) -> list[Self]:
@@ -78,12 +81,22 @@ class Totals:
             # The other training rows help as far as noise, and not X, decides a total.
             trust = unexplained / (unexplained + explained + 1e-300)
             wanted += trust * (weight @ statistics(y) - wanted)
-            variance = trust * explained
+            variance = trust * explained * max(1 - len(shares) / len(y), 0.0)
         sizes = np.r_[1.0, np.minimum(wanted, 1 - wanted)[1:] + _TOLERANCE]
         tolerance = np.sqrt(variance / held.n_effective + (_TOLERANCE * sizes) ** 2)
         quantiles = shares @ ((measures[:, 3:] - mean) / unit).clip(-1e100, 1e100)
         quantiles += shares @ forecast[:, 0] - np.diff(_LEVELS) @ quantiles
-        return cls(quantiles, forecast[:, 1:].T, shares, wanted, tolerance)
+        return cls(
+            quantiles, forecast[:, 1:].T, shares, wanted, tolerance, float(-mean / unit)
+        )
+
+    def stretch(self, level_map: ProbitMap) -> float:
+        """Return the factor on a positive target that mends what a map leaves wrong."""
+        total = np.diff(level_map.below(_LEVELS)) @ self.quantiles - self.zero
+        wanted, slack = self.wanted[0] - self.zero, self.tolerance[0]
+        if not min(total, wanted) > 0:
+            return 1.0
+        return float(np.clip(total, wanted - slack, wanted + slack) / total)
 
     def misfit(self, level_map: ProbitMap) -> float:
         """Return how far the averages are off under a map, in nats."""

@@ -163,7 +163,7 @@ CONDITIONED = {
     f"above-{name}": (SCALAR[name][0].given_above(ABOVE), SCALAR[name][1])
     for name in """affine-draws affine-integer grown-mixture mixture-interval poisson
         negated-mixture-integer pooled-draws-integer pooled-quantiles warped-real
-        sharpened-draws-interval""".split()  # noqa: SIM905
+        recalibrated-draws-interval""".split()  # noqa: SIM905
 }
 JOINT = {
     "draws": draws(outputs=(2,)),

@@ -131,6 +131,7 @@ def test_sparse_weights_equal_repeats_however_stored(rng):
     assert padded.nnz == 300  # the caller's matrix is left as it was
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside its training range")
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("condition", [True, False])
 @given(

@@ -233,21 +233,21 @@ def test_numbers_in_other_guises():
     assert_array_equal(encoded(masked), encoded([[1], [2], [5], [np.nan]]))
 
 
-def test_time_zones_units_and_text_do_not_matter():
+def test_times_are_read_by_the_clock_of_fit_however_they_are_given():
     dates = pd.Series(pd.date_range("2019-01-01", periods=200, freq="4111min"))
     tokyo = dates.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
     X = pd.DataFrame({"t": dates})
     zoned = pd.DataFrame({"t": tokyo})
-    for first, same in [
-        (X, dates.dt.as_unit("s")),
-        (X, dates.astype(str)),
-        (zoned, tokyo.dt.tz_convert("America/Lima")),
-        (zoned, tokyo.astype(str)),
+    local = pd.DataFrame({"t": tokyo.dt.tz_localize(None)})
+    for first, same, expected in [
+        (X, dates.dt.as_unit("s"), X),
+        (X, dates.astype(str), X),
+        (zoned, tokyo.dt.tz_convert("America/Lima"), local),
+        (zoned, tokyo.astype(str), local),
     ]:
-        assert_array_equal(encoded(first, pd.DataFrame({"t": same})), encoded(X))
-        assert_array_equal(encoded(pd.DataFrame({"t": same})), encoded(X))
+        assert_array_equal(encoded(first, pd.DataFrame({"t": same})), encoded(expected))
     for frame in pl.from_pandas(zoned), pa.table(zoned):
-        assert_array_equal(encoded(frame), encoded(X))
+        assert_array_equal(encoded(frame), encoded(local))
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_a_table_of_few_distinct_rows_is_learned(make, name, as_weights):
 def test_survey_weights_do_not_count_as_evidence(make, name):
     X, y = linear(150, noise=0.0)[0], np.random.default_rng(1).normal(size=150)
     weight = np.random.default_rng(2).integers(50, 500, 150)
-    dist = make(name, max_iter=20).fit(X, y, weight).predict_dist(X)
+    dist = make(name, max_iter=20).fit(X, y, weight).predict_dist(linear(seed=1)[0])
     assert dist.std().mean() > 0.8
 
 
@@ -69,8 +69,13 @@ def test_repeated_rows_with_attributes_of_their_level_are_learned(make, n_levels
 
 def test_the_means_of_claims_add_up_to_their_total(make, name):
     X, y = simulate(claims, 1500)
-    max_iter = 20 if name == KERNEL else 4  # it counts steps, and not epochs
-    dist = make(name, max_iter=max_iter, **POSITIVE).fit(X, y).predict_dist(X)
+    # The kernel counts steps, and DENSE's members hold out the same rows.
+    params = {
+        KERNEL: {"n_members": 6, "max_iter": 60},
+        "DENSE": {"validation_fraction": 0.6},
+    }
+    model = make(name, **params.get(name, {"max_iter": 4, "n_members": 5}), **POSITIVE)
+    dist = model.fit(X, y).predict_dist(X * [1, -1])  # other rows with the same risks
     assert dist.mean().sum() == pytest.approx(y.sum(), rel=0.05)
     assert dist.cdf(0).mean() == pytest.approx(np.mean(y == 0), abs=0.02)
 
@@ -127,7 +132,7 @@ def test_a_skewed_target_with_zeros(make, name):
     def draw(rng, x):
         return skewed(rng, x) * (rng.random(len(x)) > 0.08)
 
-    model = make(name, max_iter=5, **POSITIVE).fit(*simulate(draw, 1500))
+    model = make(name, max_iter=16, **POSITIVE).fit(*simulate(draw, 1500))
     X, y = simulate(draw, 2000, seed=1)
     dist = model.predict_dist(X)
     assert np.mean(dist.pit(y, 0) < 0.5) == pytest.approx(0.5, abs=0.04)

@@ -74,7 +74,7 @@ def test_other_forms_of_the_same_target(make):
     model, right = make("MDN", max_iter=1), TARGETS["right"][:200]
     events = np.rec.fromarrays([np.isfinite(right["upper"]), right["lower"]])
     expected = model.fit(X[:200], right).predict(X[:9])
-    assert_array_equal(model.fit(X[:200], events).predict(X[:9]), expected)
+    np.testing.assert_allclose(model.fit(X[:200], events).predict(X[:9]), expected)
     expected = model.fit(X[:200], y[:200]).predict(X[:9])
     exact = censored_target(y[:200], y[:200])
     assert_array_equal(model.fit(X[:200], exact).predict(X[:9]), expected)

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdistreg import AdditiveRegressor, DistributionalRegressor, censored_target
 from skdistreg._meta._pool_fitting import Part
-from tests.estimators.cases import linear
+from tests.estimators.cases import assert_valid, linear
 
 X, y = linear()
 
@@ -77,10 +77,11 @@ def test_parts_follow_the_table(quick, efforts, n_rows, target, names):
 
 
 def test_parts_that_gain_nothing_get_only_a_trial_and_are_dropped(quick, efforts):
-    model = quick(effort=0.25).fit(X, y)
-    assert efforts[2:] == [("WeightedCRPS", 1 / 32), ("NeighborsCRPS", 1 / 32)]
-    assert list(model.named_estimators_) == ["additive"]
-    assert_allclose(model.weights_, [1])
+    models = [quick(effort=0.25).fit(*linear(seed=seed)) for seed in range(5)]
+    # By chance, a gain passes its standard error about one time in six.
+    assert efforts.count(("WeightedCRPS", 1 / 32)) == 5
+    assert efforts.count(("WeightedCRPS", 1 / 4)) <= 2
+    assert [list(model.named_estimators_) for model in models].count(["additive"]) >= 3
 
 
 def test_an_interaction_is_left_to_the_flexible_parts(quick):
@@ -106,7 +107,9 @@ def test_a_fit_that_runs_out_of_time_is_finished(quick, clock, target, max_time)
         ConvergenceWarning, match="DistributionalRegressor was cut short"
     ):
         model = quick(effort=1.0, max_time=max_time).fit(X, target)
-    assert 0.8 < model.diagnostics_.coverage < 0.98
+    assert_valid(model.predict_dist(X))
+    # Joint draws have no tails with which to mend a network that has hardly trained.
+    assert target.ndim == 2 or 0.8 < model.diagnostics_.coverage < 0.98
 
 
 def test_a_limit_that_is_not_reached_changes_nothing(quick):

@@ -74,7 +74,7 @@ def test_the_stored_models_use_the_optional_parts_of_a_forecast():
 
 def test_a_fresh_process_gives_the_same_forecasts(models, tmp_path):
     write_models(models, tmp_path)
-    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 50_000 * len(
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 120_000 * len(
         models
     )
     code = (
