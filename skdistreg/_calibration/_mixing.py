@@ -107,7 +107,8 @@ class Mixer:
         if rows.ends is not None:
             limits = censoring_limits(rows.ends, shares)[:, None]
         even = combine([part.dist for part in held], Mixture.equal(p).mix)
-        unit = shares @ np.abs(rows.y - shares @ rows.y) + 1e-300
+        unit = shares @ np.abs(rows.y - shares @ rows.y)
+        unit = np.where(unit > 0, unit, 1.0)
         observable = np.concatenate([first.ranges(), limits], axis=-1)
         measures = collect_at(even, partial(_compare, unit=unit), observable, p, p + k)
         form, self.log_spread = measures[..., :p], _log_spread(measures[..., p:])

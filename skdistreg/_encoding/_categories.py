@@ -15,7 +15,8 @@ from ._text import TextEncoding, fit_text
 
 MAX_ONE_HOT = 16
 MAX_LEVELS = 10_000
-_MANY_LEVELS = 200  # more are learned better as shrunken effects than as vectors
+# More levels, with fewer rows each, are learned better as shrunken effects than vectors.
+_MANY_LEVELS, _ROWS_A_LEVEL = 200, 50
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def fit_category(
 def is_many_valued(column: Labels, merged: Merged) -> bool:
     """Tell whether a column has a great many levels, or many that seldom repeat."""
     n_levels = len(column.levels)
-    return n_levels > _MANY_LEVELS or (
+    return n_levels > max(_MANY_LEVELS, len(merged.index) / _ROWS_A_LEVEL) or (
         n_levels > MAX_ONE_HOT and seldom_repeats(column, merged)
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,6 +45,13 @@ def check_n_jobs(value: object, name: str = "n_jobs") -> int | None:
     if value is not None and (not isinstance(value, Integral) or value == 0):
         raise ValueError(f"{name} must be None or a non-zero integer, got {value!r}.")
     return None if value is None else int(value)
+
+
+def _check_device(value: Any, name: str) -> object:
+    try:
+        return value if value == "auto" else torch.device(value)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"{name}={value!r} is not available: {error}") from error
 
 
 def _seconds(value: object, name: str) -> object:
@@ -104,7 +112,7 @@ class CommonParameters:
     )
     device: str | torch.device = parameter(
         "auto",
-        checked_later("str or torch.device"),
+        Check("str or torch.device", _check_device),
         """Where to train. "auto" takes a CUDA GPU if torch can drive it. On a device
         that you name, the networks also run for forecasts of 10,000 rows or more, if it
         is there and has float64. A fitted model needs no device.""",

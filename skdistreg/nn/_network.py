@@ -34,9 +34,9 @@ class Network(nn.Module):
 class ShiftedNetwork(Network):
     """A network that adds a learned share of a prior forecast to its own.
 
-    The prior is the last k columns of the input. If it is ``trusted``, its share starts
-    at 1 and is never negative, so the output rises with it. Otherwise the share starts
-    at 0, since a network undoes a poor prior only slowly. ``shape`` is (members, k), and
+    The prior is the last k columns of the input. If it is ``trusted``, all of it is added,
+    so all members move with it alike. Otherwise the share starts at 0, since a network
+    undoes a poor prior only slowly. ``shape`` is (members, k), and
     ``location`` says which of the head's outputs is moved, if it has several.
     """
 
@@ -58,11 +58,11 @@ class ShiftedNetwork(Network):
     def forward(self, x: Tensor, *head_inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         k = self.share.shape[-1]
         output = super().forward(x[..., :-k], *head_inputs)
-        share, prior = _SHARE_PACE * self.share, x[..., -k:]
-        if self.trusted:
-            shift = (1 + share).relu() * prior
-        else:
-            shift = prior + (share - 1) * prior.clamp(-_USUAL_PRIOR, _USUAL_PRIOR)
+        prior, withheld = (
+            x[..., -k:],
+            (1 - _SHARE_PACE * self.share) * (not self.trusted),
+        )
+        shift = prior - withheld * prior.clamp(-_USUAL_PRIOR, _USUAL_PRIOR)
         if isinstance(output, Tensor):
             return output + shift
         parts, own = list(output), output[self.location]

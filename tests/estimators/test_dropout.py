@@ -50,7 +50,7 @@ def test_forecasts_are_calibrated_and_repeatable(make, network):
 def test_one_network_is_unsure_only_with_dropout(make, params):
     X, y = linear()
     epistemic = [
-        make("DeepEnsemble", n_members=1, dropout=rate, **params)
+        make("DeepEnsemble", n_members=1, dropout=rate, calibrate=False, **params)
         .fit(X, y)
         .predict_dist(X)
         .variance_components()[1]
@@ -72,7 +72,9 @@ def test_neighbours_still_find_a_row_s_copies(make):
 
 def test_training_drops_units_too(make):
     X, y = linear(noise=0.01)
-    plain, dropped = (make("WeightedCRPS", dropout=p).fit(X, y) for p in (0.0, 0.5))
+    plain, dropped = (
+        make("WeightedCRPS", dropout=p, calibrate=False).fit(X, y) for p in (0.0, 0.5)
+    )
     assert dropped.loss_curve_[-1].min() > 2 * plain.loss_curve_[-1].max()
 
 

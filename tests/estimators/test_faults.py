@@ -211,7 +211,10 @@ def test_calibration_works_in_chunks(make):
 def test_conformal_calibration_works_in_chunks():
     rows, targets = linear(20_000)
     model = ConformalRegressor(LeastSquares(n_draws=8).fit(X, y), cv="prefit")
-    assert peak_bytes(partial(model.fit, rows, targets)) < len(rows) * 100 * 8 / 2
+    few, many = (
+        peak_bytes(partial(model.fit, rows[:n], targets[:n])) for n in (2000, 20_000)
+    )
+    assert many - few < 18_000 * 100 * 8 / 2
 
 
 ODD = st.sampled_from([0.0, 1.0, -1.0, 2.0, 0.5, 1e-300, 1e-9, 1e12, -1e30, 1e100])

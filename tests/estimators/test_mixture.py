@@ -79,7 +79,7 @@ def test_the_likelihood_of_rounded_and_censored_targets(make, integer, bounds):
     model = estimator._model.predictor
     x = torch.tensor(model.encoding.queries(X, "").features)[None].float()
     network = deepcopy(model.network).float()
-    center, scale = model.encoding.y_center, model.encoding.y_scale
+    center, scale = model.encoding.targets.center, model.encoding.targets.scale
 
     log_weights, means, stds = (t[0].detach().double().numpy() for t in network(x))
     normal = stats.norm(center + scale * means[..., 0], scale * stds[..., 0])
