@@ -136,7 +136,10 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
         Distribution
             Of length n. It is evaluated when asked, a chunk of rows at a time.
         """
-        mixed = combine(self._forecasts(X), self._rule.mix)
+        dists = self._forecasts(X)
+        if not len(dists[0]):
+            return dists[0]
+        mixed = combine(dists, self._rule.mix)
         return on_threads(map_blocks(mixed, self._calibration.apply), self.n_jobs)
 
     def predict_weights(self, X: TableLike) -> Floats:

@@ -23,7 +23,11 @@ def test_uncalibrated_draws_are_training_targets(neighbors):
     draws = neighbors(calibrate=False).fit(X, y).sample(X_new, random_state=0)
     assert np.isin(draws, y).all()
     pairs = np.column_stack([y, X[:, 2]])
-    draws = neighbors(max_iter=1).fit(X, pairs).sample(X_new, random_state=0)
+    draws = (
+        neighbors(max_iter=1, calibrate=False)
+        .fit(X, pairs)
+        .sample(X_new, random_state=0)
+    )
     assert set(map(tuple, draws.reshape(-1, 2))) <= set(map(tuple, pairs))
 
 

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdistreg import PooledRegressor, predict_dist
+from skdistreg._calibration import Calibration
 from tests.estimators.cases import assert_valid, linear
 
 X, y = linear()
@@ -30,7 +31,8 @@ def test_weights_favour_the_better_part(parts, given):
     assert model.weights_.sum() == pytest.approx(1)
     means = np.column_stack([part.predict(X_new) for part in model.estimators_])
     mixed = (model.predict_weights(X_new) * means).sum(1)
-    assert_allclose(model.predict(X_new), mixed, atol=0.02)  # calibration moves it
+    model._calibration = Calibration()  # which would move the mean
+    assert_allclose(model.predict(X_new), mixed)
     assert not hasattr(parts[0][1], "n_iter_")
 
 
