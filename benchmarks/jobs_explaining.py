@@ -18,7 +18,7 @@ from skdistreg.metrics import error_correlation
 
 
 def true_constraint(make: Make) -> Iterator[Figure]:
-    """1,500 rows whose target rises with one column, and has an interaction of others."""
+    """1,500 rows whose target rises with one column, while two others interact."""
     rng, n = np.random.default_rng(0), 1500
     X = rng.normal(size=(3 * n, 4))
     y = 2 * np.tanh(X[:, 0]) + X[:, 1] * np.sin(X[:, 2]) + 0.5 * rng.normal(size=3 * n)
@@ -49,7 +49,7 @@ def real_constraint(
 
 
 def model_error(make: Make) -> Iterator[Figure]:
-    """How often the mean ± 1.96 model deviations holds the truth, a line or a surface."""
+    """How often the mean ± 1.96 model deviations holds the true mean."""
     for n, n_seeds in [(50, 8), (300, 4), (2000, 2)]:
         shares = []
         for seed in range(n_seeds):
@@ -76,7 +76,7 @@ def model_error(make: Make) -> Iterator[Figure]:
 
 
 def state_total(make: Make) -> Iterator[Figure]:
-    """ggplot2/txhousing, three months ahead, fitted anew for each of the last six years.
+    """ggplot2/txhousing, three months ahead, fitted anew for each of six years.
 
     The correlation for a year comes from the forecasts of the years before it.
     """

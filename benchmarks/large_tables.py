@@ -65,7 +65,7 @@ def load(name: str) -> tuple[pd.DataFrame, Floats, pd.DataFrame, Floats]:
 
 
 def fit(method: str, X: pd.DataFrame, y: Floats) -> Callable[[pd.DataFrame], Floats]:
-    """Return the function that forecasts quantiles. LightGBM stops on the last tenth."""
+    """Return a function that gives quantiles. LightGBM stops on the last tenth."""
     if method != "lightgbm":
         kind = getattr(skdistreg, ESTIMATORS[method])
         model = kind(random_state=0, device="cpu").fit(X, y)

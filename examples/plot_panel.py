@@ -3,8 +3,8 @@ Lead-time demand and a regional total
 =====================================
 
 Eight simulated shops share the weather, which no column shows. One model forecasts them
-all. Its rows are then added up over a shop's week, for a reorder point, and over a day's
-shops, for the region.
+all. Its rows are then added up over a shop's week, for a reorder point, and over a
+day's shops, for the region.
 """
 
 # %%

@@ -88,9 +88,12 @@ class Calibration:
             for j in range(k)
         ]
         calibration, support = cls(maps), block.support
-        if totals and k == 1 and not (support.integer or training.has_exposure):
-            if support.lower.item() == 0 and support.upper.item() == np.inf:
-                calibration = cls(maps, stretch=totals[0].stretch(maps[0]))
+        is_amount = k == 1 and (support.lower.item(), support.upper.item()) == (
+            0,
+            np.inf,
+        )
+        if totals and is_amount and not (support.integer or training.has_exposure):
+            calibration = cls(maps, stretch=totals[0].stretch(maps[0]))
         if block.discrete and is_exact:
             some = held.first(_SMOOTHING_ROWS)
             likelihoods = collect_at(

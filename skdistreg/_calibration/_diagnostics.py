@@ -88,9 +88,10 @@ class Diagnostics:
         if faults and warns_as:
             warn_user(
                 f"{warns_as} forecasts its {len(y):,} held-out rows badly: "
-                f"{', and '.join(faults)}. See its diagnostics_. Check y for errors, and "
-                "check that the held-out rows are like the others. Undo any setting that "
-                "shortens the fit or switches off its calibration, or try AdditiveRegressor."
+                f"{', and '.join(faults)}. See its diagnostics_. Check y for errors, "
+                "and check that the held-out rows are like the others. Undo any "
+                "setting that shortens the fit or switches off its calibration, or try "
+                "AdditiveRegressor."
             )
         return cls(float(shares @ crps), skill, coverage, ratio, len(y))
 

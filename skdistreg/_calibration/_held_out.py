@@ -17,7 +17,7 @@ MAX_HELD_OUT = 3000
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingTargets:
-    """The targets ``y`` (N, k) of the rows that a model learned from, and their weights.
+    """The targets ``y`` (N, k) that a model learned from, and their weights.
 
     ``are_sampled`` says that the held-out rows are a random sample of those rows.
     """
@@ -40,7 +40,8 @@ class HeldOutForecast:
     ----------
     dist : Distribution
     rows : Observed
-        The rows, in a random order. One that the table repeats may appear several times.
+        The rows, in a random order. One that the table repeats may appear several
+        times.
     training : TrainingTargets
     ensemble : Distribution or None
         If ``dist`` comes from single members, the whole ensemble's forecast of the same
@@ -99,6 +100,6 @@ class HeldOutForecast:
         return replace(self, dist=map_blocks(self.dist, function), ensemble=ensemble)
 
     def ranges(self) -> Floats:
-        """Return the least and the largest value, (n, k, 2), that each target can have."""
+        """Return the least and the largest possible value, (n, k, 2), of each target."""
         rows = self.rows
         return np.stack([rows.y] * 2, -1) if rows.ends is None else rows.ends[:, None]

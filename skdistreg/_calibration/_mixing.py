@@ -121,7 +121,8 @@ class Mixer:
             preference,
         )
         self.shares, self.counts = shares, shares * first.n_effective
-        # Fixed weights keep a mean proportional to its exposure, and quantiles monotone.
+        # Fixed weights keep a mean proportional to its exposure, and quantiles
+        # monotone.
         self.varies = not (first.training.has_exposure or first.training.is_monotonic)
         self._found: dict[bytes, tuple[Floats, Floats]] = {}
 

@@ -15,7 +15,8 @@ from ._text import TextEncoding, fit_text
 
 MAX_ONE_HOT = 16
 MAX_LEVELS = 10_000
-# More levels, with fewer rows each, are learned better as shrunken effects than vectors.
+# More levels, with fewer rows each, are learned better as shrunken effects than
+# vectors.
 _MANY_LEVELS, _ROWS_A_LEVEL = 200, 50
 
 

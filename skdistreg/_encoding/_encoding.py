@@ -137,7 +137,8 @@ class Encoding:
     ) -> Rows:
         """Encode rows that have been read and merged.
 
-        Rows that the guide was fitted on come with ``estimates`` that are blind to them.
+        Rows that the guide was fitted on come with ``estimates`` that are blind to
+        them.
         """
         merged, table = distinct.merged, distinct.table
         return Rows(

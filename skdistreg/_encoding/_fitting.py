@@ -29,8 +29,8 @@ class Encoded:
     """An encoding, the rows to train on, and those to validate on if any are set apart.
 
     ``late`` flags the training rows that are the latest, if those are to be held out.
-    ``left_out`` has the guide's estimates of the rows that it was fitted on, each without
-    its own target, unless the user has set validation rows apart.
+    ``left_out`` has the guide's estimates of the rows that it was fitted on, each
+    without its own target, unless the user has set validation rows apart.
     """
 
     encoding: Encoding
@@ -73,7 +73,8 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
         copies. Otherwise each numeric column is standardised by its mean and sd.
     adapts : bool
         Whether an end of the targets on which they pile up counts as a bound, and an
-        additive model guides the methods. A time order or a constraint needs that anyway.
+        additive model guides the methods. A time order or a constraint needs that
+        anyway.
     """
     rows, kinds = dataset.rows, dataset.kinds
     table, parsed, merged = rows.table, rows.parsed, rows.merged

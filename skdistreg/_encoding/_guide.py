@@ -26,8 +26,8 @@ from ._scaling import soft_clip
 class Guide:
     """An additive model of each output, and the columns that are left to it.
 
-    The effects of the ``replaced`` ones are features. Those that ``name_groups`` have no
-    effect in a new group, and a method that saw them would think that it knew one.
+    The effects of the ``replaced`` ones are features. Those that ``name_groups`` have
+    no effect in a new group, and a method that saw them would think that it knew one.
     """
 
     models: list[Additive]
@@ -79,7 +79,9 @@ class Guide:
             for j, column in enumerate(rows.parsed):
                 if not isinstance(column, Labels):
                     continue
-                if _names_groups(column.codes[merged.index], observed.group):
+                if _names_groups(
+                    column.codes[merged.index].astype(np.intp), observed.group
+                ):
                     name_groups.append(j)
                 elif is_many_valued(column, merged):
                     replaced.append(j)
@@ -99,7 +101,7 @@ class Guide:
         return [model.estimate(parsed) for model in self.models]
 
     def features(self, estimates: list[Estimates]) -> Floats:
-        """Return the effects of the replaced columns, and how uncertain the rows are."""
+        """Return the replaced columns' effects, and how uncertain the rows are."""
         columns = []
         for model, own in zip(self.models, estimates, strict=True):
             error = np.hypot(own.model_sd, own.novel_sd)
@@ -108,7 +110,7 @@ class Guide:
 
 
 def _names_groups(codes: Ints, group: Ints | None) -> bool:
-    """Tell whether each level lies within one group, so that a new group has new ones."""
+    """Tell whether each level lies within one group, so a new group has new ones."""
     if group is None:
         return False
     return np.unique([codes, group], axis=1).shape[1] == len(np.unique(codes))

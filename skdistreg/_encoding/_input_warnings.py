@@ -155,16 +155,17 @@ def warn_of_far_values(
     encoding: DenseEncoding,
     exempt: Container[int | None],
 ) -> None:
-    """Warn of columns with values far beyond those of fit, unless they are ``exempt``."""
+    """Warn of values far beyond those of fit, unless their column is ``exempt``."""
     for j, spec in enumerate(encoding.columns):
         if not (isinstance(spec, MeasureColumn) and spec.plausible) or j in exempt:
             continue
         values, (low, high) = numbers_of(columns, j), spec.plausible
         if len(far := values[(values < low) | (values > high)]):
             warn_user(
-                f"{table.title(j)} lies far outside its training range in {len(far):,} of "
-                f"{len(values):,} rows, with values such as {far[0]:g}, so their forecasts "
-                "are guesses. Check its units, and replace any code for a gap by NaN."
+                f"{table.title(j)} lies far outside its training range in "
+                f"{len(far):,} of {len(values):,} rows, with values such as "
+                f"{far[0]:g}, so their forecasts are guesses. Check its units, and "
+                "replace any code for a gap by NaN."
             )
 
 

@@ -65,7 +65,7 @@ def encode_sparse(
 def _typical_sizes(by_column: csc_array, weight: Floats) -> Floats:
     """Return the weighted 70% quantile of the size of each column's entries.
 
-    It is rounded down to an entry, so that a wild value is not picked from a few.
+    It is rounded down to an entry, so that an outlier is not picked from a few.
     """
     n_stored = np.diff(by_column.indptr)
     filled = np.flatnonzero(n_stored)

@@ -25,12 +25,12 @@ class AdditiveRegressor(MethodRegressor[AdditiveModel], MonotonicParameters):
     Each number has a line and a smooth curve, each level and word an effect that is
     shrunk by its number of rows, and each date a drifting level and cycles. The data
     decide how large each term may be, and whether the terms add up on a plain, a root
-    or a logarithmic scale. Forecasts include the error of these estimates, and widen for
-    a new level, a missing value and a later date.
+    or a logarithmic scale. Forecasts include the error of these estimates, and widen
+    for a new level, a missing value and a later date.
 
     It fits in a fraction of a second, keeps no training rows, and gives the same model
-    for every ``random_state``. It **learns no interactions**, forecasts a single output,
-    and computes on the CPU whatever the ``device``. ``X_val`` serves only for
+    for every ``random_state``. It **learns no interactions**, forecasts a single
+    output, and computes on the CPU whatever the ``device``. ``X_val`` serves only for
     ``diagnostics_``.
 
     Parameters

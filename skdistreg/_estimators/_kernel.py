@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._encoding import Encoded
-from .._methods._kernel import Kernel, KernelOptions, fit_kernel
+from .._methods._kernel import KernelOptions, KernelPredictor, fit_kernel
 from .._model import HeldOut, MemberModel, Prior
 from .._records import from_plain
 from ._base import MethodRegressor, Outcome, check_one_output
@@ -16,7 +16,7 @@ from ._declare import checked_parameters, count, fill_fields, parameter, public
 from ._parameters import MethodParameters, draw_seed
 from ._source import Source
 
-KernelModel = MemberModel[Kernel]
+KernelModel = MemberModel[KernelPredictor]
 
 
 @public
@@ -124,5 +124,8 @@ n_iter_ : int
 
     def _model_from_state(self, state: Mapping[str, object]) -> KernelModel:
         return MemberModel.from_state(
-            state, lambda plain, encoding: from_plain(Kernel, plain, encoding=encoding)
+            state,
+            lambda plain, encoding: from_plain(
+                KernelPredictor, plain, encoding=encoding
+            ),
         )

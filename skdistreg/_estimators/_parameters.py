@@ -145,8 +145,8 @@ class MonotonicParameters(CommonParameters):
         None,
         checked_later("array-like of shape (n_features,) or dict"),
         """For each column, 1 if the mean and every quantile must rise with it, -1 if
-        they must fall, and otherwise 0. A dict gives these by name. The constraint holds
-        beyond the training range too, but not between a value and a gap.""",
+        they must fall, and otherwise 0. A dict gives these by name. The constraint
+        holds beyond the training range too, but not between a value and a gap.""",
     )
 
 

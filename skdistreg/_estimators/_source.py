@@ -1,4 +1,4 @@
-"""The arguments of one fit, which are read, encoded and split once for all its methods."""
+"""The arguments of a fit, read, encoded and split once for all its methods."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

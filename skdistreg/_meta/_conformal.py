@@ -44,7 +44,7 @@ from ..distributions._internal import (
 )
 from ._columns import match_levels, read_levels
 from ._conformal_scores import (
-    Group,
+    GroupScores,
     ScoredFold,
     check_support,
     count_rows_aside,
@@ -52,8 +52,8 @@ from ._conformal_scores import (
     one_output,
     rows_by_code,
     score_fold,
-    tame_scores,
-    tamed,
+    winsorise_scores,
+    winsorised,
 )
 from ._held_out import forecast_rows
 from ._model_selection import (
@@ -127,7 +127,7 @@ class ConformalRegressor(
         The number n of rows that calibrate.
     max_coverage_ : float
         The highest coverage that they can guarantee, (n - 1) / (n + 1). With
-        ``group_column``, it is that of the smallest group. Each wild target, which
+        ``group_column``, it is that of the smallest group. Each outlier, which
         ``fit`` warns of, takes 2 / (n + 1) off it.
     diagnostics_ : Bunch
         As in :class:`DistributionalRegressor`, on up to 1,000 calibration rows.
@@ -160,7 +160,7 @@ class ConformalRegressor(
     _stored_records: ClassVar[dict[str, object]] = {
         "_scores": list[conformal.Scores],
         "_support": tuple[float, float, bool],
-        "_groups": list[Group],
+        "_groups": list[GroupScores],
         "_diagnostics": Diagnostics,
     }
     estimators_: list[BaseEstimator]
@@ -171,10 +171,10 @@ class ConformalRegressor(
     _unit: float
     # These are the values for models that were stored without them.
     _refitted: BaseEstimator | None = None  # see `_refit`
-    _n_wild: int = 0
+    _n_outliers: int = 0
     _keeps_zeros: bool = False
     _group_column: int | str | None = None
-    _groups: Sequence[Group] = ()
+    _groups: Sequence[GroupScores] = ()
 
     def __init__(
         self,
@@ -247,9 +247,9 @@ class ConformalRegressor(
             for model, (train, test) in zip(models, splits, strict=True)
         ]
         support = check_support(hull([fold.support for fold in folds]), targets[used])
-        tame_targets = targets.copy()
-        tame_targets[used] = seen = tamed(targets[used])
-        folds, n_wild = tame_scores(folds, tame_targets)
+        winsorised_targets = targets.copy()
+        winsorised_targets[used] = seen = winsorised(targets[used])
+        folds, n_outliers = winsorise_scores(folds, winsorised_targets)
         by_level = [] if levels is None else group_scores(folds, levels)
         n = sum(len(fold.rows) for fold in folds)
         fewest = min((group.n_rows for group in by_level), default=n)
@@ -258,8 +258,8 @@ class ConformalRegressor(
             "estimators_": models,
             "_refitted": refitted,
             "n_calibration_": n,
-            "max_coverage_": _most_coverage(fewest, n_wild),
-            "_n_wild": n_wild,
+            "max_coverage_": _most_coverage(fewest, n_outliers),
+            "_n_outliers": n_outliers,
             "_keeps_zeros": self._declared().exposure_column is not None,
             "_scores": [fold.ranked(len(folds), slice(None)) for fold in folds],
             "_support": (support.lower.item(), support.upper.item(), support.integer),
@@ -267,9 +267,9 @@ class ConformalRegressor(
             "_group_column": column,
             "_groups": by_level,
         }
-        twin = copy(self)  # this estimator changes only once all has gone well
-        replace_fitted(twin, fitted | input_attributes(models[0]))
-        held = twin._held_out(Given(X, tame_targets), folds, levels, used)
+        other = copy(self)  # this estimator changes only once all has gone well
+        replace_fitted(other, fitted | input_attributes(models[0]))
+        held = other._held_out(Given(X, winsorised_targets), folds, levels, used)
         fitted["_diagnostics"] = Diagnostics.of(held, _NAME)
         replace_fitted(self, fitted | input_attributes(models[0]))
         return self
@@ -461,7 +461,7 @@ class ConformalRegressor(
             for group in (self._groups[i] for i in found[found >= 0]):
                 if group.n_rows < n:
                     n, whose = group.n_rows, f" of the group {group.level!r}"
-        most, first = _most_coverage(n, self._n_wild), 1 + self._n_wild
+        most, first = _most_coverage(n, self._n_outliers), 1 + self._n_outliers
         if coverage > most + LEVEL_SLACK:
             warn_user(
                 f"{n} calibration rows{whose} guarantee a coverage of at most "
@@ -498,8 +498,8 @@ def _read_groups(X: TableLike, column: int | str) -> Labels:
     return read_levels(X, column, "group_column", _NAME)
 
 
-def _most_coverage(n_rows: int, n_wild: int) -> float:
-    return max(n_rows - 1 - 2 * n_wild, 0) / (n_rows + 1)
+def _most_coverage(n_rows: int, n_outliers: int) -> float:
+    return max(n_rows - 1 - 2 * n_outliers, 0) / (n_rows + 1)
 
 
 def _is_prefit(cv: object) -> bool:

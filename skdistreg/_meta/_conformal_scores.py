@@ -31,13 +31,13 @@ from ._wrappers import predict_dist
 
 _MAX_ATOMS = 1024  # in a forecast
 _MIN_FOLD_ATOMS = 128
-# How many of the rows that do not calibrate are forecast, to lay out the scores' ruler.
+# How many of the rows that do not calibrate are forecast, to lay out the scores' grid.
 _SPREAD_ROWS = 256
 _BOUND_ROWS = 2048
 
 
 @dataclass(frozen=True)
-class Group:
+class GroupScores:
     """The scores of the rows that share one level of ``group_column``."""
 
     level: str | None  # None is the missing level
@@ -54,7 +54,7 @@ class Group:
 class ScoredFold:
     """The scores of all the rows that one model did not see."""
 
-    ruler: conformal.Ruler
+    grid: conformal.QuantileGrid
     rows: Ints
     cells: Ints
     fractions: Floats
@@ -66,7 +66,7 @@ class ScoredFold:
         """Return some of the scores in order, thinned to this fold's share of atoms."""
         arrays = self.cells[chosen], self.fractions[chosen], self.targets[chosen]
         n_kept = max(_MAX_ATOMS // n_folds, _MIN_FOLD_ATOMS)
-        return conformal.rank_scores(self.ruler, *arrays, n_kept=n_kept)
+        return conformal.rank_scores(self.grid, *arrays, n_kept=n_kept)
 
 
 def one_output(dist: Distribution) -> Distribution:
@@ -80,7 +80,7 @@ def one_output(dist: Distribution) -> Distribution:
 
 
 def count_rows_aside(model: object, X: TableLike, y: Floats) -> int:
-    """Return how many of a prefit model's rows lay out the ruler, and do not score."""
+    """Return how many of a prefit model's rows lay out the grid, and do not score."""
     n = len(y)
     if n >= 500:
         dist = one_output(predict_dist(model, select_rows(X, np.arange(16))))
@@ -92,74 +92,78 @@ def count_rows_aside(model: object, X: TableLike, y: Floats) -> int:
 def score_fold(
     model: object, given: Given, split: Split, rng: np.random.Generator
 ) -> ScoredFold:
-    """Score a split's held-out rows, on a ruler that is laid out on its other rows."""
+    """Score a split's held-out rows, on a grid that is laid out on its other rows."""
     others, test = split
     dist, y = one_output(forecast_rows(model, given, test)), np.asarray(given.y)[test]
     support = support_of(dist)
     # Held-out rows must not shape the score, or it would favour them.
-    ruler = conformal.Ruler(0.0, [])
+    grid = conformal.QuantileGrid(0.0, [])
     if len(others):
         rows = rng.permutation(others)[:_BOUND_ROWS]
         seen = one_output(forecast_rows(model, given, rows))
-        ruler = _fit_ruler(seen, np.asarray(given.y)[rows], support)
+        grid = _fit_grid(seen, np.asarray(given.y)[rows], support)
     parts = []
     for piece in pieces(len(y), len(conformal.LEVELS)):
-        marks = _marks(dist[piece], ruler)
-        errors = ruler.standardise(marks, y[piece])
-        parts.append((*ruler.score(marks, y[piece], rng), errors))
+        points = _grid_points(dist[piece], grid)
+        errors = grid.standardise(points, y[piece])
+        parts.append((*grid.score(points, y[piece], rng), errors))
     cells, fractions, errors = map(np.concatenate, zip(*parts, strict=True))
-    return ScoredFold(ruler, test, cells, fractions, y, errors, support)
+    return ScoredFold(grid, test, cells, fractions, y, errors, support)
 
 
-def _marks(dist: Distribution, ruler: conformal.Ruler) -> Floats:
-    return collect(dist, ruler.marks, len(conformal.LEVELS))
+def _grid_points(dist: Distribution, grid: conformal.QuantileGrid) -> Floats:
+    return collect(dist, grid.points, len(conformal.LEVELS))
 
 
-def _fit_ruler(dist: Distribution, y: Floats, support: Support) -> conformal.Ruler:
+def _fit_grid(
+    dist: Distribution, y: Floats, support: Support
+) -> conformal.QuantileGrid:
     corrections = []
     for is_upper, bound in (False, support.lower.item()), (True, support.upper.item()):
         if np.any(y == bound):
             masses = collect(dist, partial(mass_on, bound=bound, is_upper=is_upper))
             corrections.append(fit_bound_mass(masses, y == bound, bound, is_upper))
-    marks = _marks(dist[:_SPREAD_ROWS], conformal.Ruler(0.0, corrections))
-    return conformal.Ruler(float(conformal.spread(marks).mean()), corrections)
+    points = _grid_points(dist[:_SPREAD_ROWS], conformal.QuantileGrid(0.0, corrections))
+    return conformal.QuantileGrid(float(conformal.spread(points).mean()), corrections)
 
 
-def tamed(values: Floats) -> Floats:
+def winsorised(values: Floats) -> Floats:
     """Return values (n,) with the few absurd ones moved to the edge of the others."""
     return winsorise(values[:, None], np.ones(len(values)), None)[:, 0]
 
 
-def tame_scores(
-    folds: list[ScoredFold], tame_targets: Floats
+def winsorise_scores(
+    folds: list[ScoredFold], winsorised_targets: Floats
 ) -> tuple[list[ScoredFold], int]:
-    """Give a wild row the outermost score of the others, and count such rows.
+    """Give an outlier the outermost score of the others, and count such rows.
 
-    A row is wild if both its target and its error lie absurdly far from all others. It
-    keeps its rank, so only the very widest intervals change.
+    A row is an outlier if both its target and its error lie absurdly far from all
+    others. It keeps its rank, so only the very widest intervals change.
     """
     rows, cells, fractions, targets, errors = (
         np.concatenate([getattr(fold, name) for fold in folds])
         for name in ("rows", "cells", "fractions", "targets", "errors")
     )
-    wild = (tame_targets[rows] != targets) & (tamed(errors) != errors)
-    if not wild.any():
+    outlying = (winsorised_targets[rows] != targets) & (winsorised(errors) != errors)
+    if not outlying.any():
         return folds, 0
     warn_user(
-        f"y holds {targets[wild][0]:g}, which lies absurdly far from its forecast and "
-        "from the other targets. So that it does not distort every forecast, it counts "
-        "as the largest of the other errors, and max_coverage_ is a little lower. Drop "
-        "such rows if they are errors. If they are real, forecasts will understate the "
-        "mean and the far tail."
+        f"y holds {targets[outlying][0]:g}, which lies absurdly far from its forecast "
+        "and from the other targets. So that it does not distort every forecast, it "
+        "counts as the largest of the other errors, and max_coverage_ is a little "
+        "lower. Drop such rows if they are errors. If they are real, forecasts will "
+        "understate the mean and the far tail."
     )
     order = np.lexsort([fractions, cells])
-    lowest, highest = order[~wild[order]][[0, -1]]
-    source = np.where(wild, np.where(errors > 0, highest, lowest), np.arange(len(wild)))
+    lowest, highest = order[~outlying[order]][[0, -1]]
+    source = np.where(
+        outlying, np.where(errors > 0, highest, lowest), np.arange(len(outlying))
+    )
     parts = np.split(source, np.cumsum([len(fold.rows) for fold in folds])[:-1])
     return [
         replace(fold, cells=cells[own], fractions=fractions[own], targets=targets[own])
         for fold, own in zip(folds, parts, strict=True)
-    ], int(wild.sum())
+    ], int(outlying.sum())
 
 
 def rows_by_code(codes: Ints) -> dict[int, Ints]:
@@ -169,7 +173,7 @@ def rows_by_code(codes: Ints) -> dict[int, Ints]:
     return dict(zip(found.tolist(), np.split(order, starts)[1:], strict=True))
 
 
-def group_scores(folds: Sequence[ScoredFold], labels: Labels) -> list[Group]:
+def group_scores(folds: Sequence[ScoredFold], labels: Labels) -> list[GroupScores]:
     """Rank the scores within each level, given the levels of all rows."""
     codes, levels = labels.codes.astype(np.intp), [*labels.levels, None]
     places = [rows_by_code(codes[fold.rows]) for fold in folds]
@@ -177,7 +181,7 @@ def group_scores(folds: Sequence[ScoredFold], labels: Labels) -> list[Group]:
     for code in sorted(set().union(*places)):
         present = [i for i, found in enumerate(places) if code in found]
         scores = [folds[i].ranked(len(folds), places[i][code]) for i in present]
-        groups.append(Group(levels[code], present, scores))
+        groups.append(GroupScores(levels[code], present, scores))
     return groups
 
 

@@ -43,7 +43,8 @@ class DistributionalRegressor(Pooling, MonotonicParameters, TimedParameters):
     **Start here.** Pass your table as it is, with text, dates and gaps. ``predict``
     gives each row's mean, ``predict_interval`` and ``predict_quantiles`` say how sure
     that is, and ``predict_dist`` answers any other question, such as the chance of
-    passing a limit. The parameters only describe your data, your machine and your patience.
+    passing a limit. The parameters only describe your data, your machine and your
+    patience.
 
     It mixes an additive model, Gaussian processes, a neural network and learned nearest
     neighbours, and calibrates the mixture, by how well they did on rows that they had

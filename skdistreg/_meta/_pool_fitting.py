@@ -116,7 +116,7 @@ class PoolPlan:
         ]
 
     def fit(self, source: Source, finish: bool) -> FittedPool:
-        """Fit the parts and their weights, and calibrate if the pool is to ``finish``."""
+        """Fit and weigh the parts, and calibrate if the pool is to ``finish``."""
         self.prepare(source)
         finish_parts = finish and self.fixed is not None
         jobs = [partial(part.fit, source, finish_parts) for part in self.parts.values()]
@@ -230,7 +230,7 @@ class PoolPlan:
 
 
 def confined(dist: Distribution, support: DeclaredSupport | None) -> Distribution:
-    """Return a forecast within the pool's own bounds and whole numbers, if it has any."""
+    """Return a forecast within the pool's own bounds and whole numbers, if any."""
     if support is None:
         return dist
     return map_blocks(dist, partial(confine, support=support.support))

@@ -50,8 +50,8 @@ class PooledRegressor(Pooling):
         Numbers give just that mixture, of estimators that calibrate themselves. An
         estimator that holds nothing out, such as a Pipeline or another library's model,
         is fitted up to four more times on folds to find its weight, unless there is an
-        ``X_val``. Pipelines get ``sample_weight`` and ``groups``, at their last step, but
-        not ``X_val``.
+        ``X_val``. Pipelines get ``sample_weight`` and ``groups``, at their last step,
+        but not ``X_val``.
     categorical_features, target_bounds, integer_target, device : default=None
         Unless None, these replace the parameters of the same name in all estimators.
         Bounds and whole numbers refer to the pool's y, and hold for every estimator.
@@ -223,7 +223,7 @@ class PooledRegressor(Pooling):
         )
 
     def __skdistreg_declared__(self) -> Declared:
-        """Return what the pool says about the data, or else the first part that does."""
+        """Return what the pool says about the data, or else what a part says."""
         said = [self, *filter(None, map(declared_by, self._listed().values()))]
         values = {
             name: value

@@ -69,7 +69,8 @@ class ResidualRegressor(
         itself from those columns. The prediction is then its offset too, unless it has
         one or an exposure, or the targets pile up on an end. With an exposure, the
         prediction is that at the median exposure, so the mean stays proportional.
-        Targets that pile up on an end count as bounded there. None is ``WeightedCRPSRegressor()``.
+        Targets that pile up on an end count as bounded there. None is
+        ``WeightedCRPSRegressor()``.
     cv : int, splitter or iterable of (train, test), default=5
         An int gives that many shuffled folds, which keep ``groups`` and duplicate rows
         together. The forecaster learns from the rows that some split tests, so pass a
@@ -84,7 +85,8 @@ class ResidualRegressor(
     forecaster_ : estimator
         The fitted forecaster.
     diagnostics_ : Bunch
-        As in :class:`DistributionalRegressor`, on the rows that the forecaster held out.
+        As in :class:`DistributionalRegressor`, on the rows that the forecaster held
+        out.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Defined when X has string column names.

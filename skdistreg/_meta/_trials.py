@@ -21,8 +21,9 @@ class Trials:
 
     The ``free`` parts cost next to nothing. The ``lead`` is the part that is most often
     best on such a table, and gets the whole effort. The others get a short trial, and a
-    full fit only if their trials improve the mixture beyond the noise. Of the parts that ``keep_time``,
-    each stops by itself; the time of any other is foreseen from its trial.
+    full fit only if their trials improve the mixture beyond the noise. Of the parts
+    that ``keep_time``, each stops by itself; the time of any other is foreseen from its
+    trial.
     """
 
     plan: PoolPlan

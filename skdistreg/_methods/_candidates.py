@@ -1,6 +1,6 @@
 """The training rows that a neighbours forecast rests on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -33,7 +33,7 @@ class Candidates:
     features : ndarray or SparseRows of shape (C, d)
     y : ndarray of shape (C, k)
         The targets in their own units.
-    weight, twins : ndarray of shape (C,)
+    weight, duplicates : ndarray of shape (C,)
         Each row's weight, and what remains of it when one copy is left out.
     index : ndarray of shape (C,)
         Positions in the caller's rows, counted over all chunks of a stream.
@@ -52,7 +52,7 @@ class Candidates:
     features: NDArray[np.floating] | SparseRows
     y: Floats
     weight: Floats
-    twins: Floats
+    duplicates: Floats = field(metadata={"stored_as": "twins"})
     index: Ints
     place: Ints
     ticket: Floats
@@ -76,7 +76,7 @@ class Candidates:
             "index": rows.index + offset,
             "place": np.arange(n),
             "ticket": tickets / np.maximum(rows.weight, 1e-305),
-            "twins": rows.weight * rows.duplicates,
+            "duplicates": rows.weight * rows.duplicates,
         }
         features = rows.features
         if earlier:

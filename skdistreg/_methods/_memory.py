@@ -17,7 +17,7 @@ from ._candidates import Candidates
 
 # Stored forecasts depend on the constants from here to _BLOCK.
 FAINTEST_LOGIT = 45.0  # smaller weights would lead to denormal numbers, which are slow
-_TWIN_DISTANCE = 0.01 + 1e-7  # distances below this are those of identical rows
+_DUPLICATE_DISTANCE = 0.01 + 1e-7  # distances below this are those of identical rows
 _GRID = 2.0**18  # a scan rounds codes to multiples of its inverse
 _LEAST_SQUARE = round(1e-4 * _GRID**2) / _GRID**2  # as in `NeighborsHead.distances`
 _FAINTEST_SCANNED = 60.0  # the same for a scan, whose logits are not shifted
@@ -52,10 +52,10 @@ class Memory:
             weight = candidates.weight
             logits = distances * -self.sharpness
             if self.twin_bonus:
-                logits[distances < _TWIN_DISTANCE] += self.twin_bonus
+                logits[distances < _DUPLICATE_DISTANCE] += self.twin_bonus
             if places is not None and len(weight) > 1:
                 own = candidates.place == places[rows, None]
-                weight = np.where(own, candidates.twins, weight)
+                weight = np.where(own, candidates.duplicates, weight)
                 if (group := candidates.group_of_place) is not None:
                     weight *= group[candidates.place] != group[places[rows, None]]
                     weight[~weight.any(1)] = 1.0  # no other group is a candidate
@@ -105,13 +105,15 @@ class Memory:
             for left, own, total in zip(block.left, right, sums, strict=True):
                 squares = torch.mm(left, own).float()
                 squares.clamp_(_LEAST_SQUARE, largest_square)
-                twins = None
-                if self.twin_bonus and squares.numpy().min() < _TWIN_DISTANCE**2:
-                    twins = np.flatnonzero(squares.numpy() < _TWIN_DISTANCE**2)
+                duplicates = None
+                if self.twin_bonus and squares.numpy().min() < _DUPLICATE_DISTANCE**2:
+                    duplicates = np.flatnonzero(
+                        squares.numpy() < _DUPLICATE_DISTANCE**2
+                    )
                 similar = squares.sqrt_().mul_(-self.sharpness)
                 np.exp(similar.numpy(), out=similar.numpy())  # faster than torch's
-                if twins is not None:
-                    similar.numpy().reshape(-1)[twins] *= math.exp(self.twin_bonus)
+                if duplicates is not None:
+                    similar.numpy().reshape(-1)[duplicates] *= math.exp(self.twin_bonus)
                 if kept is not None:
                     similar[:, :n_rows] *= kept
                 total[block.atoms] += block.sum_by_atom(similar)
@@ -125,7 +127,9 @@ class Memory:
         if (group := candidates.group_of_place) is not None:
             kept[:] = group[place, None] != group[places]
         own, row = np.nonzero(place[:, None] == places)
-        kept[own, row] *= candidates.twins[rows][own] / candidates.weight[rows][own]
+        kept[own, row] *= (
+            candidates.duplicates[rows][own] / candidates.weight[rows][own]
+        )
         return torch.from_numpy(kept)
 
     @cached_property

@@ -98,7 +98,7 @@ class Neighbors(Method):
     def forecast(
         self, network: nn.Module, x: Tensor, places: Ints | None = None
     ) -> Members:
-        """Forecast rows; training rows, at these ``places``, get nothing of their own."""
+        """Forecast rows. Training rows, at these ``places``, leave themselves out."""
         memory = self.remembered
         candidates = memory.candidates
         # Round as the candidates' features were, so that identical rows get one code.

@@ -47,7 +47,7 @@ class Finish:
 
     @classmethod
     def of(cls, encoded: Encoded, calibrate: bool) -> Self:
-        """Return the finish for a method's training rows; the papers' if not ``calibrate``."""
+        """Return the finish for these rows, or the papers' if not ``calibrate``."""
         rows, target = encoded.rows, encoded.encoding.targets
         if not calibrate:
             return cls(smoothing=PAPER_SMOOTHING)

@@ -92,7 +92,8 @@ def widen_novel_rows(
 ) -> Members:
     """Add the variance of a new level, an unforeseen gap, a later date or a far value.
 
-    If the method ``knows_novelty``, it has widened such rows by itself, and that counts.
+    If the method ``knows_novelty``, it has widened such rows by itself, and that
+    counts.
     """
     if queries.novelty is None or queries.centre is None or not queries.novelty.any():
         return members
@@ -122,8 +123,8 @@ def widen_novel_rows(
 class RateBlend:
     """The mean per unit of exposure: the additive model's, and a share of a method's.
 
-    A method does not know that the mean is proportional to the exposure, so its own rate
-    is noisy if events are few. ``own_scale`` gives it the additive model's total.
+    A method does not know that the mean is proportional to the exposure, so its own
+    rate is noisy if events are few. ``own_scale`` gives it the additive model's total.
     """
 
     own_share: float = 0.0

@@ -108,7 +108,8 @@ class Tail:
 class Tails:
     """The lower and the upper tail.
 
-    ``reach_from_bound`` is the mean distance from a bound of the targets that are off it.
+    ``reach_from_bound`` is the mean distance from a bound of the targets that are off
+    it.
     """
 
     lower: Tail = Tail()

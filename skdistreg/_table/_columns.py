@@ -25,7 +25,7 @@ def kept_columns(table: Table, kept: NDArray[np.intp]) -> list[Column]:
 def parse_columns(
     table: Table, columns: list[Column], kinds: list[Kind], zones: Mapping[int, str]
 ) -> list[Column]:
-    """Read each column as its kind, and dates by the clock of their zone in ``zones``."""
+    """Read each column as its kind, and dates by the clocks of their ``zones``."""
     parsed = [parse(c, kinds[j], table.title(j)) for j, c in enumerate(columns)]
     for j, zone in zones.items():
         parsed[j] = on_local_clock(numbers_of(parsed, j), zone)

@@ -54,10 +54,11 @@ def warn_of_outlying_exposure(
     )
     if overall < (1 - _RATE_TOLERANCE) * usual:
         warn_user(
-            f"{title} is the exposure and holds {exposure[outliers[0]]:g}, while all but "
-            f"{len(outliers)} of its values are at most {exposure[others].max():g}. That "
-            f"lowers the overall rate from {usual:.3g} to {overall:.3g}, and every "
-            "forecast with it. Correct or drop such rows if they are errors."
+            f"{title} is the exposure and holds {exposure[outliers[0]]:g}, while all "
+            f"but {len(outliers)} of its values are at most "
+            f"{exposure[others].max():g}. That lowers the overall rate from "
+            f"{usual:.3g} to {overall:.3g}, and every forecast with it. Correct or "
+            "drop such rows if they are errors."
         )
 
 

@@ -32,11 +32,11 @@ def winsorise(y: Floats, count: Floats, name: str | None) -> Floats:
         clipped[:, j] = column.clip(low, high)
         if name:
             warn_user(
-                f"{name} holds {column[outliers[0]]:g}, while all but {len(outliers)} of its "
-                f"values lie between {low:g} and {high:g}. It was moved to the edge of "
-                "that range, so that it does not distort every forecast. Drop such "
-                "rows if they are errors. If they are real, forecasts will understate "
-                "the mean and the far tail."
+                f"{name} holds {column[outliers[0]]:g}, while all but {len(outliers)} "
+                f"of its values lie between {low:g} and {high:g}. It was moved to the "
+                "edge of that range, so that it does not distort every forecast. "
+                "Drop such rows if they are errors. If they are real, forecasts will "
+                "understate the mean and the far tail."
             )
     return clipped
 

@@ -20,6 +20,6 @@ def quantiles(values: Floats, weight: Floats, levels: list[float]) -> Floats:
 
 
 def runner_up(values: Floats) -> float:
-    """Return the second largest value, which one wild value cannot move."""
+    """Return the second largest value, which one outlier cannot move."""
     rank = max(len(values) - 2, 0)
     return np.partition(values, rank)[rank]

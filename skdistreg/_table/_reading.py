@@ -165,8 +165,8 @@ def _from_records(
         spelled = {str(key): value for key, value in record.items()}
         if missing := [key for key in keys if key not in spelled]:
             raise ValueError(
-                f"Row {i} of {name} lacks the key {missing[0]!r}, which was a column in "
-                "fit. Give it the value None if it is unknown."
+                f"Row {i} of {name} lacks the key {missing[0]!r}, which was a column "
+                "in fit. Give it the value None if it is unknown."
             )
         for j, key in enumerate(keys):
             values[i, j] = spelled[key]
@@ -275,7 +275,8 @@ def _refuse_other_containers(content: object, name: str) -> None:
         raise ValueError(
             f"{name} must be a table, not a dict or a list of dicts. Pass "
             f"pandas.DataFrame({name}), or pandas.DataFrame([{name}]) for a dict that "
-            "holds one row. A model that was fitted on a frame also forecasts a list of dicts."
+            "holds one row. A model that was fitted on a frame also forecasts a list "
+            "of dicts."
         )
     if hasattr(content, "collect"):
         raise ValueError(

@@ -109,7 +109,7 @@ class Trainer:
         self.random.keep(members)
 
     def epoch(self) -> Tensor:
-        """Pass once over each member's rows, or until time is up; return mean losses."""
+        """Pass over each member's rows while there is time; return mean losses."""
         counts = range(self.count + 1, self.count + 1 + self.batches)
         paces = self.average.new_tensor([self._pace(count) for count in counts])
         losses = []

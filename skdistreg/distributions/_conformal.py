@@ -1,8 +1,8 @@
 """Conformity scores, and the forecast that a set of them calibrates.
 
-A target's score is its place on a ruler that the forecast lays along the target's
-axis. The ruler is marked at the forecast's quantiles and is linear between them.
-Beyond the outermost marks it goes on for ever, in steps of the forecast's spread, so
+A target's score is its place on a grid that the forecast lays along the target's
+axis. The grid has points at the forecast's quantiles and is linear between them.
+Beyond the outermost points it goes on for ever, in steps of the forecast's spread, so
 that it tells a near miss from a far one. A place is a cell and a fraction of it:
 cell 0 runs down from the first mark, and the last cell up from the last mark.
 """
@@ -26,37 +26,40 @@ _ROUNDING = 2.0**-46  # bounds the relative error of going to a score and back
 
 
 @dataclass(frozen=True)
-class Ruler:
+class QuantileGrid:
     """How a model's forecasts are marked out; fitted on rows that give no score."""
 
     typical_spread: float
     bound_masses: list[BoundMass]
 
-    def marks(self, block: Block) -> Floats:
-        """Return the marks (n, q) of a forecast of one output."""
+    def points(self, block: Block) -> Floats:
+        """Return the points (n, q) of a forecast of one output."""
         quantiles = corrected_quantiles(block, LEVELS, self.bound_masses)
         return np.maximum.accumulate(quantiles[:, 0], axis=1)
 
-    def cells(self, marks: Floats) -> tuple[Floats, Floats]:
+    def cells(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the origin and the length (n, q + 1) of every cell."""
         # Without a floor, one miss of a very sharp row would blow up all the others.
-        step = np.maximum(spread(marks), _MIN_STEP * self.typical_spread)[:, None]
+        step = np.maximum(spread(points), _MIN_STEP * self.typical_spread)[:, None]
         if self.typical_spread == 0:  # point forecasts: measure in the target's units
             step = np.ones_like(step)
-        return np.hstack([marks[:, :1], marks]), np.hstack([step, np.diff(marks), step])
+        return np.hstack([points[:, :1], points]), np.hstack(
+            [step, np.diff(points), step]
+        )
 
-    def standardise(self, marks: Floats, y: Floats) -> Floats:
-        """Return how many steps targets (n,) lie from the middle of their marks."""
-        return (y - marks[:, len(LEVELS) // 2]) / self.cells(marks)[1][:, 0]
+    def standardise(self, points: Floats, y: Floats) -> Floats:
+        """Return how many steps targets (n,) lie from the middle of their points."""
+        return (y - points[:, len(LEVELS) // 2]) / self.cells(points)[1][:, 0]
 
     def score(
-        self, marks: Floats, y: Floats, rng: np.random.Generator
+        self, points: Floats, y: Floats, rng: np.random.Generator
     ) -> tuple[Ints, Floats]:
-        """Return the cells and fractions (n,) of targets among their marks (n, q)."""
+        """Return the cells and fractions (n,) of targets among their points (n, q)."""
         targets = y[:, None]
-        below, up_to = (search_rows(marks, targets, strict=s) for s in (True, False))
-        origins, lengths = (take_rows(a, below) for a in self.cells(marks))
-        # A target on a point mass matches a run of marks, and takes any place along it.
+        below, up_to = (search_rows(points, targets, strict=s) for s in (True, False))
+        origins, lengths = (take_rows(a, below) for a in self.cells(points))
+        # A target on a point mass matches a run of points, and takes any place along
+        # it.
         tied = up_to > below
         skipped, part = np.divmod(rng.random(targets.shape) * (up_to - below - 1), 1)
         cells = np.where(tied, below + 1 + skipped.astype(np.intp), below)
@@ -66,7 +69,7 @@ class Ruler:
 
 @dataclass(frozen=True)
 class Scores:
-    """Rising scores of one model, with the fields of the `Ruler` that measured them."""
+    """Rising scores of one model, with the fields of their `QuantileGrid`."""
 
     typical_spread: float
     cells: Ints
@@ -76,13 +79,13 @@ class Scores:
     bound_masses: list[BoundMass] = field(default_factory=list)
 
 
-def spread(marks: Floats) -> Floats:
-    """Return the mean distance (n,) of marks (n, q) from their middle one."""
-    return np.abs(marks - marks[:, [len(LEVELS) // 2]]).mean(axis=1)
+def spread(points: Floats) -> Floats:
+    """Return the mean distance (n,) of points (n, q) from their middle one."""
+    return np.abs(points - points[:, [len(LEVELS) // 2]]).mean(axis=1)
 
 
 def rank_scores(
-    ruler: Ruler, cells: Ints, fractions: Floats, y: Floats, *, n_kept: int
+    grid: QuantileGrid, cells: Ints, fractions: Floats, y: Floats, *, n_kept: int
 ) -> Scores:
     """Sort scores and keep at most ``n_kept``, most densely in the tails."""
     ranks = np.arange(1, len(y) + 1)
@@ -91,13 +94,13 @@ def rank_scores(
         ranks = 1 + np.unique(np.rint(shares * (len(y) - 1))).astype(np.intp)
     kept = np.lexsort([fractions, cells])[ranks - 1]
     arrays = cells[kept], fractions[kept], y[kept], ranks
-    return Scores(ruler.typical_spread, *arrays, ruler.bound_masses)
+    return Scores(grid.typical_spread, *arrays, grid.bound_masses)
 
 
 def _read_off(block: Block, scores: Scores) -> tuple[Floats, Floats]:
     """Return the targets (n, m) that would get the scores, and their rounding error."""
-    ruler = Ruler(scores.typical_spread, scores.bound_masses)
-    origins, lengths = ruler.cells(ruler.marks(block))
+    grid = QuantileGrid(scores.typical_spread, scores.bound_masses)
+    origins, lengths = grid.cells(grid.points(block))
     origins = origins[:, scores.cells]
     offsets = lengths[:, scores.cells] * scores.fractions
     values = origins + offsets

@@ -287,16 +287,17 @@ class Distribution(Arithmetic):
         return self.quantile(0.5)
 
     def variance_components(self) -> tuple[Floats, Floats]:
-        """Split the variance into noise and the model's own error; they sum to ``var()``.
+        """Split ``var()`` into the noise and the model's own error.
 
         Returns
         -------
         aleatoric : ndarray of shape (n,)
             The variance of the target around its true mean.
         epistemic : ndarray of shape (n,)
-            The variance of the error in the forecast's mean: that of the members' means,
-            plus the posterior variance of an additive model or a Gaussian process where
-            the forecast rests on one. It is 0 for a single member without either.
+            The variance of the error in the forecast's mean: that of the members'
+            means, plus the posterior variance of an additive model or a Gaussian
+            process where the forecast rests on one. It is 0 for a single member without
+            either.
         """
         parts = self._collect(
             lambda block, _: np.stack(block.variance_components(), axis=1),

@@ -34,10 +34,10 @@ class Network(nn.Module):
 class ShiftedNetwork(Network):
     """A network that adds a learned share of a prior forecast to its own.
 
-    The prior is the last k columns of the input. If it is ``trusted``, all of it is added,
-    so all members move with it alike. Otherwise the share starts at 0, since a network
-    undoes a poor prior only slowly. ``shape`` is (members, k), and
-    ``location`` says which of the head's outputs is moved, if it has several.
+    The prior is the last k columns of the input. If it is ``trusted``, all of it is
+    added, so all members move with it alike. Otherwise the share starts at 0, since a
+    network undoes a poor prior only slowly. ``shape`` is (members, k), and ``location``
+    says which of the head's outputs is moved, if it has several.
     """
 
     def __init__(

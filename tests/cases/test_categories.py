@@ -48,8 +48,8 @@ def test_a_gap_in_a_column_that_had_none_widens(make, rng):
     y = X @ [2, 1] + 0.3 * rng.normal(size=700)
     model, gaps = make().fit(X[:300], y[:300]), X[300:].copy()
     gaps[:160, 0] = np.nan
-    assert 0.8 < coverage(model, gaps, y[300:])
-    assert 0.8 < coverage(model, gaps[:160], y[300:460])
+    assert coverage(model, gaps, y[300:]) > 0.8
+    assert coverage(model, gaps[:160], y[300:460]) > 0.8
     assert width(model, gaps[:1]) > 3 * width(model, X[300:301])
 
 

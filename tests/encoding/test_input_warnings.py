@@ -163,12 +163,12 @@ def test_a_column_that_is_suddenly_unknown_gets_a_warning(labels):
     with pytest.warns(
         UserWarning, match=r"'c' of X holds levels.*such as '\d+'.*Spell"
     ):
-        encoding.queries(codes[:10], "Model").features
+        encoding.queries(codes[:10], "Model")
     with pytest.warns(UserWarning, match="'c' of X_val holds levels"):
         validation_rows(encoding, codes, GOOD)
     for name in X:
         with pytest.warns(UserWarning, match=f"'{name}' of X is missing.* 200 of 200"):
-            encoding.queries(X.assign(**{name: np.nan}), "Model").features
+            encoding.queries(X.assign(**{name: np.nan}), "Model")
 
 
 def test_ordinary_news_get_no_warning():

@@ -289,7 +289,7 @@ def test_errors_name_the_column(name, value):
     X = pd.DataFrame(records())
     encoding, bad = fit(X)[0], X.assign(**{name: value})
     with pytest.raises(ValueError, match=f"Column '{name}' of X "):
-        encoding.queries(bad, "Model").features
+        encoding.queries(bad, "Model")
     with pytest.raises(ValueError, match=f"Column '{name}' of X_val "):
         validation_rows(encoding, bad, np.zeros(N))
 

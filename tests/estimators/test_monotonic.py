@@ -1,4 +1,4 @@
-"""A monotonic constraint holds for the mean and every quantile, whatever the data say."""
+"""A monotonic constraint holds for the mean and every quantile, on any data."""
 
 import numpy as np
 import pandas as pd

@@ -23,7 +23,7 @@ def candidates(n_atoms, groups=None):
         features=np.zeros((N, 1)),
         y=np.sort(rng.exponential(size=N))[:, None],
         weight=weight,
-        twins=weight - 1,
+        duplicates=weight - 1,
         index=np.arange(N),
         place=rng.permutation(N),
         ticket=np.zeros(N),

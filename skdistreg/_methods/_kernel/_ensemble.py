@@ -30,7 +30,7 @@ _TIE_BREAK = 1e-7  # far above rounding errors, which depend on how rows are bat
 
 
 @dataclass(frozen=True)
-class Known:
+class TrainingSet:
     """The C distinct training rows that forecasts rest on.
 
     Attributes
@@ -82,7 +82,9 @@ class Solution:
     model_share: float = 0.0
 
     @classmethod
-    def of(cls, process: Process, known: Known, inputs: Inputs, rows: Ints) -> Self:
+    def of(
+        cls, process: Process, known: TrainingSet, inputs: Inputs, rows: Ints
+    ) -> Self:
         """Solve for some of the known rows, all of whose ``inputs`` are given."""
         embedded = process.embed(inputs.take(rows))
         y, noise = process.warped(known.targets[rows]), embedded.noise.numpy()
@@ -112,14 +114,14 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LocalPosterior:
     """What the processes know of n rows and of their k nearest known rows.
 
     Attributes
     ----------
     mean, disagreement : Tensor of shape (n,)
         The weighted mean and standard deviation of the processes' means.
-    noise, doubt : Tensor of shape (n,)
+    noise, variance : Tensor of shape (n,)
         The variance of the noise, and that of the function given the neighbours.
     neighbors : Tensor of shape (n, k)
         Their positions among the known rows, nearest first.
@@ -133,7 +135,7 @@ class Evidence:
     mean: Tensor
     disagreement: Tensor
     noise: Tensor
-    doubt: Tensor
+    variance: Tensor
     neighbors: Tensor
     targets: Tensor
     precision: Tensor
@@ -141,8 +143,10 @@ class Evidence:
     influence: Tensor
 
     def local_share(self) -> Floats:
-        """Return the part of the variance (n,) that is not noise, given the neighbours."""
-        return (self.doubt / (self.doubt + self.noise)).numpy().clip(1e-9, 1 - 1e-9)
+        """Return the model's share (n,) of the variance, given the neighbours."""
+        return (
+            (self.variance / (self.variance + self.noise)).numpy().clip(1e-9, 1 - 1e-9)
+        )
 
     @classmethod
     def join(cls, parts: list[Self], rows: Ints) -> Self:
@@ -160,7 +164,7 @@ class Ensemble:
     """
 
     columns: Columns
-    known: Known
+    known: TrainingSet
     processes: list[Process]
     shares: Floats
     cells: list[Cell]
@@ -174,8 +178,8 @@ class Ensemble:
             for inputs in map(self.columns.inputs, tables)
         ]
 
-    def evidence(self, inputs: Inputs, own: Ints) -> Evidence:
-        """Return the evidence on rows, without the targets of their own groups.
+    def posterior(self, inputs: Inputs, own: Ints) -> LocalPosterior:
+        """Return the posterior on rows, without the targets of their own groups.
 
         ``own`` has each row's position among the known rows, or -1 if it is new.
         """
@@ -188,9 +192,9 @@ class Ensemble:
             for start in range(0, len(inside), 16 * TILE):
                 rows = inside[start : start + 16 * TILE]
                 parts.append(self._in_cell(c, inputs.take(rows), own[rows]))
-        return Evidence.join(parts, order)
+        return LocalPosterior.join(parts, order)
 
-    def _in_cell(self, c: int, inputs: Inputs, own: Ints) -> Evidence:
+    def _in_cell(self, c: int, inputs: Inputs, own: Ints) -> LocalPosterior:
         cell, known = self.cells[c], self.known
         rows = [process.embed(inputs) for process in self.processes]
         # A new row belongs to no group, and a row that has copies is not wholly gone.
@@ -214,13 +218,13 @@ class Ensemble:
         left = np.where(is_own, known.copies[neighbors], known.precision[neighbors])
         precision = torch.from_numpy(np.maximum(left, LEAST_PRECISION))
         influence = _influence(self._embedded[c][0], nearest, precision, covariances)
-        doubt = rows[0].variance() - (influence * covariances).sum(1)
-        stretch = self._stretch(mean, (doubt.clamp_min(0) + rows[0].noise).numpy())
-        return Evidence(
+        variance = rows[0].variance() - (influence * covariances).sum(1)
+        stretch = self._stretch(mean, (variance.clamp_min(0) + rows[0].noise).numpy())
+        return LocalPosterior(
             mean=torch.from_numpy(mean),
             disagreement=torch.from_numpy(np.sqrt(self.shares @ (means - mean) ** 2)),
             noise=rows[0].noise * stretch,
-            doubt=doubt.clamp_min(0) * stretch,
+            variance=variance.clamp_min(0) * stretch,
             neighbors=torch.from_numpy(neighbors),
             targets=torch.from_numpy(known.targets[neighbors]),
             precision=precision,

@@ -16,14 +16,21 @@ from ..._training import Allowance, plain_torch
 from ...distributions._internal import Curve, Ints
 from .._candidates import Candidates
 from ._cells import divide, trial_rows
-from ._ensemble import LEAST_PRECISION, Cell, Ensemble, Evidence, Known, Solution
-from ._head import N_HEADS, ClueScaling, Head
+from ._ensemble import (
+    LEAST_PRECISION,
+    Cell,
+    Ensemble,
+    LocalPosterior,
+    Solution,
+    TrainingSet,
+)
+from ._head import N_HEADS, FeatureScaling, Head
 from ._head_training import train_heads
 from ._inputs import MAX_COLUMNS, Columns, Inputs
-from ._predictor import Kernel
+from ._predictor import KernelPredictor
 from ._process import Process, Recipe
 from ._recipes import choose_recipes, other_scale
-from ._tuning import Sample, positions, tune
+from ._tuning import TuningRows, positions, tune
 from ._weighing import (
     estimate_optimism,
     find_gross_outliers,
@@ -60,11 +67,11 @@ class KernelOptions:
 
 
 @dataclass(frozen=True)
-class _Training:
+class _Prepared:
     """The known rows. ``parts`` lists them at random, a repeated one several times."""
 
     columns: Columns
-    known: Known
+    known: TrainingSet
     inputs: Inputs
     parts: Ints
     part_weight: Floats  # (C,), that of each part of a row; 1 on average
@@ -73,7 +80,7 @@ class _Training:
 @plain_torch(gradients=False)
 def fit_kernel(
     encoding: Encoding, rows: Rows, options: KernelOptions, seed: int
-) -> Kernel:
+) -> KernelPredictor:
     """Return the method fitted to rows of a single output."""
     rng = np.random.default_rng(seed)
     width = min(rows.features.shape[1], MAX_COLUMNS)
@@ -82,43 +89,45 @@ def fit_kernel(
     order = np.argsort(candidates.place)
     kept = rows.take(candidates.place[order])
     kept = replace(kept, weight=candidates.weight[order])
-    training = _prepare(encoding, kept, candidates.twins[order], rng)
+    training = _prepare(encoding, kept, candidates.duplicates[order], rng)
     ensemble, optimism = _fit_ensemble(training, encoding.targets, options, rng)
     bounds = encoding.targets.standardised_bounds[:, 0]
-    evidence = ensemble.evidence(training.inputs, np.arange(len(kept.y)))
+    posterior = ensemble.posterior(training.inputs, np.arange(len(kept.y)))
     exact = np.clip(ensemble.cells[0].solutions[0].model_share, 1e-9, 1 - 1e-9)
-    return Kernel(
+    return KernelPredictor(
         encoding=encoding,
         ensemble=ensemble,
-        head=_fit_head(training, evidence, bounds, 2 * options.max_iter, rng),
+        head=_fit_head(training, posterior, bounds, 2 * options.max_iter, rng),
         y=kept.y[:, 0],
         places=kept.place,
         optimism=optimism,
         has_masses=_has_masses(kept),
-        share_exponent=float(np.log(exact) / np.log(np.median(evidence.local_share()))),
+        share_exponent=float(
+            np.log(exact) / np.log(np.median(posterior.local_share()))
+        ),
     )
 
 
 def _prepare(
-    encoding: Encoding, rows: Rows, twins: Floats, rng: np.random.Generator
-) -> _Training:
+    encoding: Encoding, rows: Rows, duplicates: Floats, rng: np.random.Generator
+) -> _Prepared:
     columns = Columns.fit(rows.features, encoding.layout, rng)
     table = columns.table(rows.features).astype(np.float32)
     inputs = columns.inputs(table)
     targets = encoding.targets.from_units(rows.y)[:, 0].clip(-1e6, 1e6)
     weight = rows.weight / rows.weight.max()
     weight = np.maximum(weight * (rows.n_parts.sum() / weight.sum()), LEAST_PRECISION)
-    copies, group = weight * (twins / rows.weight), np.arange(len(targets))
+    copies, group = weight * (duplicates / rows.weight), np.arange(len(targets))
     if rows.group is not None:
         copies, group = 0 * copies, np.unique(rows.group, return_inverse=True)[1]
-    known = Known(table, targets, weight, copies, group)
+    known = TrainingSet(table, targets, weight, copies, group)
     known = known.ignoring(find_gross_outliers(inputs, targets, known.lone_rows(), rng))
     parts = rng.permutation(np.repeat(np.arange(len(targets)), rows.n_parts))
-    return _Training(columns, known, inputs, parts, weight / rows.n_parts)
+    return _Prepared(columns, known, inputs, parts, weight / rows.n_parts)
 
 
 def _fit_ensemble(
-    training: _Training,
+    training: _Prepared,
     target: TargetEncoding,
     options: KernelOptions,
     rng: np.random.Generator,
@@ -131,7 +140,7 @@ def _fit_ensemble(
     warp, tasks = other_scale(known.targets[parts], target), []
     for j, recipe in zip(range(p), cycle(choose_recipes(len(parts), known.has_groups))):
         rows = parts[fold != j] if 1 < p <= len(parts) else parts
-        sample = Sample(inputs, known.targets, rows, training.part_weight[rows])
+        sample = TuningRows(inputs, known.targets, rows, training.part_weight[rows])
         plan = recipe, sample, warp if recipe.warps else None, options.max_iter
         tasks.append(delayed(_fit_process)(*plan, rng.integers(2**31), known, trial))
     shown = tqdm(tasks, unit="process", disable=not options.verbose)
@@ -168,11 +177,11 @@ def _fit_ensemble(
 @plain_torch(gradients=False)
 def _fit_process(
     recipe: Recipe,
-    sample: Sample,
+    sample: TuningRows,
     warp: Curve | None,
     n_steps: int,
     seed: int,
-    known: Known,
+    known: TrainingSet,
     trial: Ints,
 ) -> tuple[Process, Solution]:
     process = tune(recipe, sample, warp, n_steps, seed)
@@ -180,27 +189,27 @@ def _fit_process(
 
 
 def _fit_head(
-    training: _Training,
-    evidence: Evidence,
+    training: _Prepared,
+    posterior: LocalPosterior,
     bounds: Floats,
     n_steps: int,
     rng: np.random.Generator,
 ) -> Head:
     known, inputs, parts = training.known, training.inputs, training.parts
     weight = np.bincount(parts) * training.part_weight
-    scaling = ClueScaling.fit(evidence, inputs, known.targets, weight)
+    scaling = FeatureScaling.fit(posterior, inputs, known.targets, weight)
     owner = np.empty(len(inputs), dtype=np.intp)
     owner[parts] = fold = _deal(parts, known, N_HEADS)
     folds = [parts[fold == j] for j in range(N_HEADS)]
-    clues = scaling.clues(evidence, inputs)
+    features = scaling.features(posterior, inputs)
     n = int(known.group.max()) + 1 if known.has_groups else len(parts)
     weights = train_heads(
-        clues, known.targets, training.part_weight, folds, bounds, n_steps, n, rng
+        features, known.targets, training.part_weight, folds, bounds, n_steps, n, rng
     )
     return Head(scaling, weights, owner)
 
 
-def _deal(parts: Ints, known: Known, n_folds: int) -> Ints:
+def _deal(parts: Ints, known: TrainingSet, n_folds: int) -> Ints:
     """Deal parts of rows to folds in turn; whole groups, if there are enough."""
     _, first, group = np.unique(known.group[parts], True, True)
     if known.has_groups and len(first) >= n_folds:

@@ -1,9 +1,9 @@
-"""A small network that turns the processes' evidence on a row into a distribution.
+"""A small network that turns the processes' posterior on a row into a distribution.
 
 The distribution has two parts. One is a smooth shape around the processes' mean. The
 other is the targets of the row's neighbours, which give it several modes or masses on
 recurring values. The network sets the shape and all the probabilities, and is trained
-by the CRPS of the training rows, each left out of its own evidence.
+by the CRPS of the training rows, each left out of its own posterior.
 
 Stored forecasts depend on everything in this module.
 """
@@ -21,7 +21,7 @@ from torch.nn.functional import pad
 from ..._checks import Floats
 from ...distributions._internal import Ints
 from ._descent import Tensors
-from ._ensemble import Evidence
+from ._ensemble import LocalPosterior
 from ._inputs import Inputs
 
 N_HEADS = 4  # each is trained without its own share of the rows
@@ -29,8 +29,9 @@ N_KNOTS = 32  # quantiles of the smooth part while training
 N_QUANTILES = 128  # and in a forecast
 MOST_COLUMNS = 64  # the network sees no column of a wider table
 
-# Leaving a row out moves its clues a little away from its target. A clue that varies by
-# no more than that must not be magnified, or the network would read the target from it.
+# Leaving a row out moves its features a little away from its target. A clue that varies
+# by no more than that must not be magnified, or the network would read the target from
+# it.
 _LEAST_SPREAD = 0.3
 
 _KNOTS = ndtri((np.arange(N_KNOTS) + 0.5) / N_KNOTS)
@@ -39,7 +40,7 @@ _PIECES = np.searchsorted(_KNOTS[1:-1], _QUANTILES)
 _ALONG = (_QUANTILES - _KNOTS[_PIECES]) / np.diff(_KNOTS)[_PIECES]
 
 
-class Clues(NamedTuple):
+class HeadFeatures(NamedTuple):
     """What the network reads of each row; all tensors start with the rows' axes."""
 
     mean: Tensor
@@ -51,25 +52,25 @@ class Clues(NamedTuple):
     targets: Tensor  # (..., k), of the neighbours
     log_precision: Tensor  # (..., k)
 
-    def take(self, rows: Tensor | Ints) -> "Clues":
+    def take(self, rows: Tensor | Ints) -> "HeadFeatures":
         """Return some rows; an index with two axes gives each head its own."""
-        return Clues(*(tensor[rows] for tensor in self))
+        return HeadFeatures(*(tensor[rows] for tensor in self))
 
 
 def _log(values: Tensor) -> Tensor:
     return (values + 0.05).log()
 
 
-def raw_clues(
-    evidence: Evidence, inputs: Inputs, unit: float, target_knots: Floats
-) -> Clues:
+def raw_features(
+    posterior: LocalPosterior, inputs: Inputs, unit: float, target_knots: Floats
+) -> HeadFeatures:
     """Describe rows by ratios that mean the same everywhere in a table.
 
     ``unit`` multiplies the processes' standard deviation. ``target_knots`` are evenly
     spaced quantiles of the training targets.
     """
-    e, k = evidence, evidence.targets.shape[1]
-    scale = unit * (e.doubt + e.noise + e.disagreement.square()).sqrt()
+    e, k = posterior, posterior.targets.shape[1]
+    scale = unit * (e.variance + e.noise + e.disagreement.square()).sqrt()
     offsets = (e.targets - e.mean[:, None]) / scale[:, None]
     rank = torch.arange(k, dtype=scale.dtype)
     broad = e.precision / (rank + 3)
@@ -83,7 +84,7 @@ def raw_clues(
         3 * torch.from_numpy(np.interp(e.mean.numpy(), target_knots, levels)),
         scale.log(),
         _log(e.disagreement / scale),
-        _log(e.doubt / e.noise),
+        _log(e.variance / e.noise),
         _log(apart[:, 0]),
         local[:, 0].asinh(),
         (offsets * broad).sum(1).asinh(),
@@ -103,10 +104,10 @@ def raw_clues(
         _log((gaps.clamp_max_(20).mul_(-2).exp_() @ narrow[..., None])[..., 0]),
     ]
     n_columns = inputs.values.shape[1]
-    return Clues(
+    return HeadFeatures(
         mean=e.mean,
         scale=scale,
-        novelty=torch.stack([e.doubt / e.noise, apart[:, 0]], 1).log1p(),
+        novelty=torch.stack([e.variance / e.noise, apart[:, 0]], 1).log1p(),
         row=torch.stack(row, 1),
         columns=inputs.values[:, : n_columns * (n_columns <= MOST_COLUMNS)].clamp(
             -3, 3
@@ -118,8 +119,8 @@ def raw_clues(
 
 
 @dataclass(frozen=True)
-class ClueScaling:
-    """The sizes of the clues among the training rows; see `raw_clues`."""
+class FeatureScaling:
+    """The sizes of the features among the training rows; see `raw_features`."""
 
     unit: float
     target_knots: Floats
@@ -129,25 +130,27 @@ class ClueScaling:
 
     @classmethod
     def fit(
-        cls, evidence: Evidence, inputs: Inputs, targets: Floats, weight: Floats
+        cls, posterior: LocalPosterior, inputs: Inputs, targets: Floats, weight: Floats
     ) -> Self:
-        """Measure the clues of training rows, whose own targets were left out."""
+        """Measure the features of training rows, whose own targets were left out."""
         knots = np.quantile(targets, np.linspace(0, 1, 33))
         knots += 1e-6 * np.arange(len(knots))  # so that they rise strictly
-        variance = evidence.doubt + evidence.noise + evidence.disagreement.square()
-        errors = np.abs(targets - evidence.mean.numpy()) / variance.sqrt().numpy()
+        variance = (
+            posterior.variance + posterior.noise + posterior.disagreement.square()
+        )
+        errors = np.abs(targets - posterior.mean.numpy()) / variance.sqrt().numpy()
         size = np.average(np.minimum(errors, 10), weights=weight)
         unit = float(max(size * np.sqrt(np.pi / 2), 1e-3))
-        clues = raw_clues(evidence, inputs, unit, knots)
+        features = raw_features(posterior, inputs, unit, knots)
         row, pairs = (
             np.stack([a.mean(0), np.hypot(a.std(0), _LEAST_SPREAD)])
-            for a in (clues.row.numpy(), clues.pairs.flatten(0, 1).numpy())
+            for a in (features.row.numpy(), features.pairs.flatten(0, 1).numpy())
         )
-        return cls(unit, knots, row, pairs, np.quantile(clues.novelty, 0.99, axis=0))
+        return cls(unit, knots, row, pairs, np.quantile(features.novelty, 0.99, axis=0))
 
-    def clues(self, evidence: Evidence, inputs: Inputs) -> Clues:
-        """Return standardised clues, in which the novelty is that beyond the usual."""
-        raw = raw_clues(evidence, inputs, self.unit, self.target_knots)
+    def features(self, posterior: LocalPosterior, inputs: Inputs) -> HeadFeatures:
+        """Return standardised features, with only the novelty beyond the usual."""
+        raw = raw_features(posterior, inputs, self.unit, self.target_knots)
         row, pairs = torch.tensor(self.row), torch.tensor(self.pairs)
         novelty = (raw.novelty - torch.tensor(self.familiar)).amax(1).clamp_min(0)
         return raw._replace(
@@ -159,30 +162,30 @@ class ClueScaling:
         )
 
 
-def run_heads(weights: Tensors, clues: Clues) -> tuple[Tensor, Tensor]:
-    """Apply each head to its rows; the clues begin with the axes (heads, n).
+def run_heads(weights: Tensors, features: HeadFeatures) -> tuple[Tensor, Tensor]:
+    """Apply each head to its rows; the features begin with the axes (heads, n).
 
     Return the knots of the smooth part (heads, n, N_KNOTS) in units of the scale,
     and the probabilities (heads, n, k + 1) of the neighbours and, last, of that part.
     Far from the training rows, both fade to the processes' own Gaussian.
     """
-    hidden = clues.row @ weights["row"] + clues.columns @ weights["columns"]
+    hidden = features.row @ weights["row"] + features.columns @ weights["columns"]
     hidden = (hidden + weights["hidden_bias"]).tanh()
-    outputs = hidden @ weights["output"] + clues.row @ weights["shortcut"]
-    novelty = clues.novelty[..., None]
+    outputs = hidden @ weights["output"] + features.row @ weights["shortcut"]
+    novelty = features.novelty[..., None]
     outputs = (0.5 * outputs + weights["bias"]) * torch.exp(-novelty)
     shift, width, skew, tails, gate = outputs.split(1, -1)
 
-    normal = clues.mean.new_tensor(_KNOTS)
+    normal = features.mean.new_tensor(_KNOTS)
     logs = weights["shape"] + width + (skew * normal + tails * (normal.abs() - 0.8)) / 2
     knots = (normal.diff(prepend=normal[:1]) * logs.clamp_max(6).exp()).cumsum(-1)
     middle = knots[..., N_KNOTS // 2 - 1 : N_KNOTS // 2 + 1].mean(-1, keepdim=True)
 
-    pairs, shape = clues.pairs.flatten(1, 2), clues.targets.shape
+    pairs, shape = features.pairs.flatten(1, 2), features.targets.shape
     context = hidden @ weights["context"] + weights["pair_bias"]
     paired = ((pairs @ weights["pair"]).view(*shape, -1) + context[:, :, None]).relu()
     scores = paired.flatten(1, 2) @ weights["score"] + pairs @ weights["pair_shortcut"]
-    scores = scores.view(shape) + clues.log_precision + (2 * gate - 4 - 3 * novelty)
+    scores = scores.view(shape) + features.log_precision + (2 * gate - 4 - 3 * novelty)
     return knots - middle + shift / 2, pad(scores, (0, 1)).softmax(-1)
 
 
@@ -190,7 +193,7 @@ def run_heads(weights: Tensors, clues: Clues) -> tuple[Tensor, Tensor]:
 class Head:
     """The trained heads. ``owner`` names the one that never saw each known row."""
 
-    scaling: ClueScaling
+    scaling: FeatureScaling
     weights: dict[str, Floats]
     owner: Ints
 
@@ -199,16 +202,16 @@ class Head:
         return {name: torch.tensor(array) for name, array in self.weights.items()}
 
     def forecast(
-        self, evidence: Evidence, inputs: Inputs, own: Ints, widening: Floats
+        self, posterior: LocalPosterior, inputs: Inputs, own: Ints, widening: Floats
     ) -> tuple[Floats, Floats]:
         """Return the smooth part's quantiles, and the probabilities of all draws.
 
         Those are of the k neighbours and then of the quantiles. A new row gets the
-        average of the heads, and a known row (see `Ensemble.evidence`) its owner.
+        average of the heads, and a known row (see `Ensemble.posterior`) its owner.
         ``widening`` (n,) is a factor on the spread of the smooth part.
         """
-        clues = self.scaling.clues(evidence, inputs)
-        shared = Clues(*(a.expand(N_HEADS, *a.shape) for a in clues))
+        features = self.scaling.features(posterior, inputs)
+        shared = HeadFeatures(*(a.expand(N_HEADS, *a.shape) for a in features))
         is_owner = np.arange(N_HEADS)[:, None] == self.owner[own]
         votes = np.where(own < 0, 1 / N_HEADS, is_owner)
         knots, shares = (
@@ -219,7 +222,7 @@ class Head:
         center = quantiles.mean(1, keepdims=True)
         quantiles = center + widening[:, None] * (quantiles - center)
         quantiles = (
-            clues.mean.numpy()[:, None] + clues.scale.numpy()[:, None] * quantiles
+            features.mean.numpy()[:, None] + features.scale.numpy()[:, None] * quantiles
         )
         smooth = np.repeat(shares[:, -1:] / N_QUANTILES, N_QUANTILES, axis=1)
         return quantiles, np.hstack([shares[:, :-1], smooth])

@@ -1,4 +1,4 @@
-"""Train the heads on the leave-one-out evidence of the training rows."""
+"""Train the heads on the leave-one-out posterior of the training rows."""
 
 import numpy as np
 import torch
@@ -7,7 +7,7 @@ from torch import Tensor
 from ..._checks import Floats
 from ...distributions._internal import Ints
 from ._descent import Tensors, Unknown, descend
-from ._head import N_HEADS, N_KNOTS, Clues, run_heads
+from ._head import N_HEADS, N_KNOTS, HeadFeatures, run_heads
 
 _BATCH = 192
 _CHECK_EVERY = 10
@@ -21,7 +21,7 @@ _GATE = -1.0  # with which the neighbours start at about a seventh of the probab
 
 
 def train_heads(
-    clues: Clues,
+    features: HeadFeatures,
     targets: Floats,
     weight: Floats,
     folds: list[Ints],
@@ -37,18 +37,18 @@ def train_heads(
     ``n_independent`` rows or groups.
     """
     rows = np.concatenate(folds)
-    errors = np.abs(targets - clues.mean.numpy())
+    errors = np.abs(targets - features.mean.numpy())
     # Rows with narrow forecasts get some of the attention that the CRPS denies them.
-    emphasis = weight / np.sqrt(clues.scale.numpy())
-    emphasis /= (emphasis * np.minimum(errors, 10 * clues.scale.numpy()))[
+    emphasis = weight / np.sqrt(features.scale.numpy())
+    emphasis /= (emphasis * np.minimum(errors, 10 * features.scale.numpy()))[
         rows
     ].mean() + 1e-9
-    clues = Clues(*(tensor.float() for tensor in clues))
+    features = HeadFeatures(*(tensor.float() for tensor in features))
     y, importance = (torch.tensor(a, dtype=torch.float32) for a in (targets, emphasis))
     low, high = bounds.clip(-1e30, 1e30)
 
     def score(weights: Tensors, chosen: Ints) -> Tensor:
-        some = clues.take(chosen)
+        some = features.take(chosen)
         knots, shares = run_heads(weights, some)
         smooth = some.mean[..., None] + some.scale[..., None] * knots
         draws = torch.cat([some.targets, smooth], -1).clamp(low, high)
@@ -56,7 +56,7 @@ def train_heads(
         crps = _crps(draws, torch.cat([shares[..., :-1], spread], -1), y[chosen])
         return (crps * importance[chosen]).mean(1).sum()
 
-    unknowns = _unknowns(clues, n_independent, rng)
+    unknowns = _unknowns(features, n_independent, rng)
     if min(map(len, folds)) == 0:
         return _as_arrays({name: u.start for name, u in unknowns.items()})
     training = [np.concatenate(folds[:j] + folds[j + 1 :]) for j in range(N_HEADS)]
@@ -94,10 +94,10 @@ def _crps(draws: Tensor, shares: Tensor, y: Tensor) -> Tensor:
 
 
 def _unknowns(
-    clues: Clues, n_rows: int, rng: np.random.Generator
+    features: HeadFeatures, n_rows: int, rng: np.random.Generator
 ) -> dict[str, Unknown]:
     """Return heads that give a Gaussian, and a little to near and plausible targets."""
-    n_row, n_pair = clues.row.shape[-1], clues.pairs.shape[-1]
+    n_row, n_pair = features.row.shape[-1], features.pairs.shape[-1]
 
     def unknown(
         shape: tuple[int, int], sd: float = 0.0, rate: float = 1.0, pull: float = 1.0
@@ -107,7 +107,7 @@ def _unknowns(
 
     found = {
         "row": unknown((n_row, _HIDDEN), n_row**-0.5),
-        "columns": unknown((clues.columns.shape[-1], _HIDDEN), rate=0.5),
+        "columns": unknown((features.columns.shape[-1], _HIDDEN), rate=0.5),
         "hidden_bias": unknown((1, _HIDDEN), 0.5),
         "output": unknown((_HIDDEN, 5)),
         "shortcut": unknown((n_row, 5)),

@@ -17,7 +17,7 @@ from ._head import N_QUANTILES, Head
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class KernelPredictor:
     """Gaussian processes and their head, which forecast as a single member.
 
     Attributes
@@ -78,16 +78,18 @@ class Kernel:
             found = np.searchsorted(self.places, places).clip(max=len(self.places) - 1)
             own = np.where(self.places[found] == places, found, -1)
         inputs = columns.inputs(table)
-        evidence = self.ensemble.evidence(inputs, own)
+        posterior = self.ensemble.posterior(inputs, own)
         widening = np.where(own < 0, self.optimism, 1.0)
-        smooth, shares = self.head.forecast(evidence, inputs, own, widening)
+        smooth, shares = self.head.forecast(posterior, inputs, own, widening)
         if self.has_masses:
             in_units = self.encoding.targets.to_units(smooth[..., None])[..., 0]
-            draws = np.hstack([self.y[evidence.neighbors.numpy()], in_units])
+            draws = np.hstack([self.y[posterior.neighbors.numpy()], in_units])
         else:
-            draws = np.hstack([evidence.targets.numpy(), smooth])
-        own_share = evidence.local_share() ** self.share_exponent
-        spread = evidence.disagreement.square() / (evidence.noise + evidence.doubt)
+            draws = np.hstack([posterior.targets.numpy(), smooth])
+        own_share = posterior.local_share() ** self.share_exponent
+        spread = posterior.disagreement.square() / (
+            posterior.noise + posterior.variance
+        )
         return Members(
             draws[:, None, :, None],
             shares[:, None],

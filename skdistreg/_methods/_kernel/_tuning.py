@@ -21,7 +21,7 @@ _FLOAT32_NOISE = 3e-4  # over the prior variance; with less, the solve needs flo
 
 
 @dataclass(frozen=True)
-class Sample:
+class TuningRows:
     """Rows to tune on: positions in ``inputs`` and ``targets``, which may repeat.
 
     ``precision`` has one entry for each position, and divides its noise.
@@ -34,7 +34,7 @@ class Sample:
 
 
 def tune(
-    recipe: Recipe, sample: Sample, warp: Curve | None, n_steps: int, seed: int
+    recipe: Recipe, sample: TuningRows, warp: Curve | None, n_steps: int, seed: int
 ) -> Process:
     """Return the process of this recipe that forecasts left-out rows best.
 
