@@ -36,6 +36,8 @@ def candidates(problem: AdditiveProblem) -> list[Fitter]:
     if problem.exposure is not None:
         return means or [partial(fit_transformed, name="identity")]
     names: list[LinkName] = ["identity"]
+    if problem.is_linear:
+        return [partial(fit_transformed, name="identity")]
     if problem.offset is None and y.min() >= 0:
         names += ["sqrt", "log"] if y.min() > 0 else ["sqrt"]
     on_bound = (y <= support.lower.item()) | (y >= support.upper.item())
@@ -81,7 +83,10 @@ def _censored_candidates(problem: AdditiveProblem) -> list[Fitter]:
     laws = [NORMAL, LOGISTIC]
     if is_positive:
         laws = [EXTREME_VALUE, *laws, LARGEST_VALUE]
-    return [partial(fit_censored, name=name, law=law) for law in laws]
+    found: list[Fitter] = [partial(fit_censored, name=name, law=law) for law in laws]
+    if is_positive and y.mean() > 3 * y.std():  # a Gaussian would stay positive too
+        found.append(partial(fit_censored, name="identity", law=NORMAL))
+    return found
 
 
 def choose(fitters: list[Fitter], task: Task) -> Fitter:

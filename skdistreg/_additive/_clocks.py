@@ -37,6 +37,8 @@ class Clock:
     series, n_series : int
         The position among the categories of the one that tells the series of a panel
         apart, and its number of levels. That is 0 if the table is no panel.
+    drifts : bool
+        Whether the level takes any steps.
     """
 
     column: int
@@ -48,12 +50,13 @@ class Clock:
     seasons: bool
     series: int
     n_series: int
+    drifts: bool = True
 
     def terms(self) -> list[Term]:
         """Return the terms, in the order of the basis."""
         j, n_slow = self.column, len(self.slow_knots) - 1
         terms = [
-            Term(j, "walk", len(self.knots) - 1),
+            Term(j, "walk", (len(self.knots) - 1) * self.drifts),
             Term(j, "level", 24 * self.hours),
             Term(j, "level", 7 * self.weekdays),
             Term(j, "walk", 7 * n_slow * self.weekdays),
@@ -70,7 +73,8 @@ class Clock:
 
     def basis(self, time: Floats, series: Ints | None) -> list[Floats]:
         """Return blocks of basis functions (k, n), which are NaN in a gap."""
-        blocks, slow = [_steps(time, self.knots)], _steps(time, self.slow_knots)
+        blocks = [_steps(time, self.knots)] if self.drifts else []
+        slow = _steps(time, self.slow_knots)
         if self.hours:
             blocks.append(_slots(time / _HOUR, 24))
         if self.weekdays:

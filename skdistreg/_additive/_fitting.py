@@ -1,6 +1,7 @@
 """Fit an additive model, and estimate its training rows without their own targets."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from ._solution import Solution, Task
 
 _CHOICE_ROWS = 10_000  # on which the form of the forecast is chosen
 _MANY_ROWS, _PILOT_ROWS = 100_000, 30_000  # a larger table starts from a sample
+_FEWEST_IN_TIME = 40  # rows with which to try forecasts of later ones
+_MARGIN = 0.15  # the share of the CRPS by which plain lines must be better there
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,34 @@ class AdditiveFit:
 
 def fit_additive(problem: AdditiveProblem) -> AdditiveFit:
     """Fit the model; the same rows always give the same one."""
+    return _fit(replace(problem, is_linear=_lines_win_ahead(problem)))
+
+
+def _lines_win_ahead(problem: AdditiveProblem) -> bool:
+    """Tell whether plain lines forecast the last two fifths of rows in time clearly best.
+
+    Left-out rows lie among the others, and cannot tell how a model goes on beyond them.
+    A drifting level and a curve stop there, while a line in a lag follows the series.
+    """
+    has_numbers = not set(problem.kinds) <= {"date", "category"}
+    if problem.time_order is None or problem.is_censored or not has_numbers:
+        return False
+    order, gain = np.argsort(problem.time_order, kind="stable")[-_CHOICE_ROWS:], 0.0
+    if len(order) < _FEWEST_IN_TIME:
+        return False
+    for start, stop in pairwise(len(order) * np.array([3, 4, 5]) // 5):
+        early, late = (
+            problem.take(np.sort(order[:start])),
+            problem.take(order[start:stop]),
+        )
+        for is_linear, sign in [(False, 1), (True, -1)]:
+            model = _fit(replace(early, is_linear=is_linear)).model
+            scores = model.block(model.estimate(late.parsed)).crps(late.y[:, None])
+            gain += sign * np.log(scores @ late.evidence + 1e-300) / 2
+    return bool(gain > _MARGIN)
+
+
+def _fit(problem: AdditiveProblem) -> AdditiveFit:
     n = len(problem.y)
     if problem.group is not None:
         problem = replace(
@@ -115,7 +146,8 @@ def _unknowns(task: Task, smoother: Smoother) -> Unknowns:
     return Unknowns(
         always=float(always),
         gap=variances * ~features.numbers.has_gaps,
-        excess=variances / features.numbers.sd**2,
+        # Lines that won on later rows have shown that they go on.
+        excess=variances / features.numbers.sd**2 * (not task.problem.is_linear),
         level=total(prior, "level", [c.column for c in features.categories]),
         drift=total(smoother.pooled(), "walk", [c.column for c in features.clocks]),
     )

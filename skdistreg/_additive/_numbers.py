@@ -1,12 +1,13 @@
 """The basis of the numeric columns: lines, smooth curves and indicators of gaps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._checks import Floats
 from ..distributions._internal import Bools, Ints
+from ._problem import spaced_rows
 from ._terms import Term
 
 HUGE = 1e300
@@ -17,6 +18,7 @@ _VAST_ROWS = 300_000  # beyond which curves are smaller, to save time
 _DECAY = 2.0  # the prior sd of a cosine falls with this power of its frequency
 _LONG_REACH = 8.0  # ranges for which the line goes on above a skewed column
 _FARTHEST = 30.0  # ranges beyond which novelty stops growing
+_IMPUTED_COLUMNS, _IMPUTING_ROWS = 100, 5000  # the most that gaps are filled in from
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Numbers:
     has_gaps : ndarray
     has_outliers : ndarray of shape (2, d)
         Whether values far below and far above the range have an effect of their own.
+    imputer : ndarray of shape (columns with gaps, d + 1), or None
+        Regressions that fill a gap from the row's other positions, less ``usual``. The
+        last entry is the intercept.
     """
 
     columns: Ints
@@ -58,6 +63,8 @@ class Numbers:
     knots: Floats
     has_gaps: Bools
     has_outliers: Bools
+    imputer: Floats | None = None
+    usual: Floats | None = None
 
     def terms(self) -> list[Term]:
         """Return the terms, in the order of the basis."""
@@ -99,6 +106,12 @@ class Numbers:
     def basis(self, positions: Floats) -> list[Floats]:
         """Return blocks of basis functions (k, n), which are NaN in a gap."""
         line = positions.clip(-1.0, 1 + self._reach)
+        gaps = np.isnan(line[self.has_gaps])
+        if self.imputer is not None and gaps.any():
+            filled = self.imputer @ self._regressors(line)
+            line[self.has_gaps] = np.where(
+                gaps, filled.clip(-1.0, 2.0), line[self.has_gaps]
+            )
         blocks = [line / self.sd[:, None]]
         if len(logged := self._logged):
             origin = self.log_origin[logged, None]
@@ -109,12 +122,30 @@ class Numbers:
             rank = np.interp(line[i], knots, even)
             blocks.append((_ramps if self.sign[i] else _waves)(rank, self.n_waves[i]))
         if self.has_gaps.any():
-            blocks.append(np.isnan(line[self.has_gaps]).astype(np.float64))
+            blocks.append(gaps.astype(np.float64))
         if self.has_outliers.any():
             side, i = np.nonzero(self.has_outliers)
             outwards = (positions[i] - line[i]) * (2 * side[:, None] - 1)
             blocks.append(np.fmin(np.fmax(outwards, 0.0), 1.0))
         return blocks
+
+    def _regressors(self, line: Floats) -> Floats:
+        """Return centred positions and ones; a gap or a constrained column is 0."""
+        assert self.usual is not None
+        centred = np.nan_to_num(line - self.usual[:, None]) * (self.sign == 0)[:, None]
+        return np.vstack([centred, np.ones(line.shape[1])])
+
+    def with_imputer(self, values: Floats) -> "Numbers":
+        """Learn to fill gaps from the training values (d, n), by ridge regression."""
+        line = self.positions(values).clip(-1.0, 1 + self._reach)
+        known, rows = ~np.isnan(line), []
+        usual = np.nansum(line, axis=1) / np.maximum(known.sum(axis=1), 1)
+        regressors = replace(self, usual=usual)._regressors(line)
+        for i in np.flatnonzero(self.has_gaps):
+            X = regressors[:, known[i]] * (np.arange(len(regressors)) != i)[:, None]
+            ridge = np.diag(np.r_[len(usual) * self.sd**2, 1e-9])
+            rows.append(np.linalg.solve(X @ X.T + ridge, X @ line[i, known[i]]))
+        return replace(self, imputer=np.array(rows), usual=usual)
 
 
 def _waves(rank: Floats, size: int) -> Floats:
@@ -183,7 +214,7 @@ def fit_numbers(
         )
     table = np.array(described, dtype=np.float64).reshape(-1, 9).T.copy()
     index = np.array(columns, dtype=np.intp)
-    return Numbers(
+    numbers = Numbers(
         columns=index,
         low=table[0],
         high=table[1],
@@ -196,6 +227,10 @@ def fit_numbers(
         has_gaps=table[6] > 0,
         has_outliers=table[7:] > 0,
     )
+    if not numbers.has_gaps.any() or len(columns) > _IMPUTED_COLUMNS:
+        return numbers
+    rows = spaced_rows(n_rows, _IMPUTING_ROWS)
+    return numbers.with_imputer(np.array([values[j][rows] for j in columns]))
 
 
 def _log_origin(position: Floats, zero: float) -> float:

@@ -43,9 +43,10 @@ def fit_features(problem: AdditiveProblem) -> Features:
         problem, {j: values[j] for j in values if not signs[j]}, categories
     )
     values |= {c.column: read_time(values[c.column], c.notation) for c in clocks}
+    straight = list(values) if problem.is_linear else [c.column for c in clocks]
     features = Features(
         n_features=d,
-        numbers=fit_numbers(values, signs, [c.column for c in clocks], n),
+        numbers=fit_numbers(values, signs, straight, n),
         clocks=clocks,
         categories=categories,
         means=np.zeros(0),
@@ -97,5 +98,6 @@ def _fit_clocks(
         if clock := fit_clock(
             j, time, notation, panel, main=not clocks, ahead=j in rising
         ):
-            clocks.append(clock)
+            still = replace(clock, slow_knots=clock.knots[:1], drifts=False)
+            clocks.append(still if problem.is_linear else clock)
     return clocks

@@ -42,6 +42,8 @@ class AdditiveProblem:
         Each row's rank in time, if forecasts are for later rows.
     monotonic : ndarray of shape (d,), optional
         For each column, the direction (-1 or 1) in which it moves the forecast, or 0.
+    is_linear : bool
+        Whether to do without curves, drifting levels and transformations of the target.
     """
 
     parsed: Parsed
@@ -57,6 +59,7 @@ class AdditiveProblem:
     exposure: int | None = None
     time_order: Ints | None = None
     monotonic: Ints | None = None
+    is_linear: bool = False
 
     @cached_property
     def evidence(self) -> Floats:

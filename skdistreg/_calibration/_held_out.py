@@ -100,6 +100,6 @@ class HeldOutForecast:
         return replace(self, dist=map_blocks(self.dist, function), ensemble=ensemble)
 
     def ranges(self) -> Floats:
-        """Return the least and the largest possible value, (n, k, 2), of each target."""
+        """Return the range, (n, k, 2), in which each target lies."""
         rows = self.rows
         return np.stack([rows.y] * 2, -1) if rows.ends is None else rows.ends[:, None]

@@ -1,4 +1,4 @@
-"""A small network that turns the processes' posterior on a row into a distribution.
+"""A small network that turns the processes' posterior for a row into a distribution.
 
 The distribution has two parts. One is a smooth shape around the processes' mean. The
 other is the targets of the row's neighbours, which give it several modes or masses on
@@ -29,7 +29,7 @@ N_KNOTS = 32  # quantiles of the smooth part while training
 N_QUANTILES = 128  # and in a forecast
 MOST_COLUMNS = 64  # the network sees no column of a wider table
 
-# Leaving a row out moves its features a little away from its target. A clue that varies
+# Leaving a row out moves its features a little away from its target. One that varies
 # by no more than that must not be magnified, or the network would read the target from
 # it.
 _LEAST_SPREAD = 0.3
