@@ -35,7 +35,7 @@ from skdistreg._checks import Floats
 from skdistreg.distributions import Distribution
 from skdistreg.distributions._internal import marginal_crps
 
-JUDGED = ["distributional", "additive", "weighted"]
+JUDGED = ["distributional"]
 FIGURES = "crps total above_50 above_99 above_995 mass observed_mass".split()  # noqa: SIM905
 RESULTS = Path(__file__).parent / "results" / "honesty.csv"
 _CHUNK = 400

@@ -19,7 +19,13 @@ from ._shapes import SCORES, Law, blend_shape
 from ._sides import Scoring, SideFitter, constant_base
 from ._smoother import Smoother
 from ._solution import Solution, Task
-from ._transformed import fit_link, log_slope, standardise, usable_summaries
+from ._transformed import (
+    fit_link,
+    least_positive,
+    log_slope,
+    standardise,
+    usable_summaries,
+)
 
 _STEP = 1e-3  # of numerical derivatives, in standard deviations
 _LEAST_SD = 1e-4
@@ -43,6 +49,9 @@ class Ranges:
         half = 0.5 * support.integer
         lower = np.where(lower <= support.lower.item(), -np.inf, lower - half)
         upper = np.where(upper >= support.upper.item(), np.inf, upper + half)
+        if link.name == "log":  # an event at 0 came before any other could be seen
+            upper = np.maximum(upper, least_positive(y) / 2)
+            lower = np.where(lower > 1e-300, lower, -np.inf)
         entry = np.floor(entry) + half if support.integer else entry
         ends = np.maximum(lower, np.minimum(entry, upper)), upper, entry
         low, high, start = (standardise(problem, link, end) for end in ends)

@@ -22,6 +22,7 @@ _SCORED_ROWS = 1000
 _MARGIN = 1.0  # standard errors by which a form must beat the first one
 _VETO = 1.0  # standard errors by which a worse CRPS rules a transformation out
 _REFUND_SHARE = 0.25  # of the positive total; larger losses rule out a log link
+_EARLY_EVENTS = 0.05  # the share of censored targets at 0 that is no mass, but rounding
 
 
 def candidates(problem: AdditiveProblem) -> list[Fitter]:
@@ -77,8 +78,9 @@ def _log_mean_candidates(problem: AdditiveProblem) -> list[Fitter]:
 def _censored_candidates(problem: AdditiveProblem) -> list[Fitter]:
     y = problem.y
     upper = y if problem.ends is None else problem.ends[:, 1]
-    is_positive = problem.offset is None and y.min() >= 0 and y.max() > 0
-    is_positive &= bool(upper.min() > 0 or problem.support.integer)
+    is_positive = problem.offset is None and y.min() >= 0 and y.max() > 1e-300
+    has_mass = np.mean(upper <= 0) > _EARLY_EVENTS and problem.entry is None
+    is_positive &= problem.support.integer or not has_mass
     name: LinkName = "log" if is_positive else "identity"
     laws = [NORMAL, LOGISTIC]
     if is_positive:

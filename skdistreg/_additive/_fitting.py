@@ -19,7 +19,7 @@ from ._solution import Solution, Task
 _CHOICE_ROWS = 10_000  # on which the form of the forecast is chosen
 _MANY_ROWS, _PILOT_ROWS = 100_000, 30_000  # a larger table starts from a sample
 _FEWEST_IN_TIME = 40  # rows with which to try forecasts of later ones
-_MARGIN = 0.15  # the share of the CRPS by which plain lines must be better there
+_MARGIN = 0.3  # the share of the CRPS by which plain lines must be better there
 
 
 @dataclass(frozen=True)

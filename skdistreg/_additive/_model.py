@@ -165,6 +165,10 @@ class Additive:
             noise = link.scale * np.exp(self.spread.predict(dense, rest, summaries))
         if self.hurdle:
             chance = expit(self.hurdle.predict(dense, rest, summaries))
+            # Beyond the training exposures, events are taken to be independent.
+            logs = summaries[:, 1]
+            growth = np.exp(logs - logs.clip(self.hurdle.low[1], self.hurdle.high[1]))
+            chance = -np.expm1(growth * np.log1p(-chance.clip(max=1 - 1e-12)))
         with np.errstate(over="ignore"):
             low, centre, high = link.typical(
                 location + novel * np.c_[[-1, 0, 1]], exposure

@@ -25,11 +25,16 @@ def rates(problem: AdditiveProblem, values: Floats) -> Floats:
     return (values - problem.offsets) / problem.exposures
 
 
+def least_positive(values: Floats) -> float:
+    """Return the least value above 0, but not one that only means "beyond 0"."""
+    return float(values[values > 1e-300].min(initial=1e308))
+
+
 def fit_link(problem: AdditiveProblem, name: LinkName) -> Link:
     """Return a link in whose standard units the targets have mean 0 and variance 1."""
     rate, share = rates(problem, problem.y), problem.evidence / problem.evidence.sum()
     if name == "log":  # a censored target may have 0 as its typical value
-        rate = np.maximum(rate, rate[rate > 0].min())
+        rate = np.maximum(rate, least_positive(rate))
     values = apply_link(name, rate)
     centre = values[0] + share @ (values - values[0])
     largest = np.abs(values - centre).max()
@@ -54,7 +59,7 @@ def log_slope(problem: AdditiveProblem, link: Link) -> Floats:
     """Return the log Jacobian, which makes densities under two links comparable."""
     power = {"identity": 0.0, "sqrt": 0.5, "log": 1.0}[link.name]
     size = np.abs(problem.y)
-    size = np.maximum(size, size[size > 0].min(initial=1e308) / 2)
+    size = np.maximum(size, least_positive(size) / 2)
     factor = 2.0 if link.name == "sqrt" else 1.0
     return -power * np.log(size) - np.log(factor * link.scale or 1.0)
 

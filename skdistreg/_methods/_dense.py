@@ -66,7 +66,6 @@ class Dense(Method):
     """One point from each member."""
 
     trains_jointly = True
-    location_output = None  # its members spread out by their distance from each other
 
     b_max: float
     lcd_form: str

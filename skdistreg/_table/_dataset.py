@@ -164,6 +164,10 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
             "Give offset_column or exposure_column, not both: a target cannot be "
             "proportional to its exposure and have an offset."
         )
+    if offset is not None and observed.entry is not None:
+        raise ValueError(
+            "offset_column cannot be combined with targets that have an entry."
+        )
     raw: list[Column] = []
     zones: dict[int, str] = {}
     kinds: list[Kind] = ["number"] * table.shape[1]

@@ -53,7 +53,8 @@ def zero_inflated(seed):
 
 def test_a_mass_on_a_bound(make, name):
     X, truth = linear(600)[0], zero_inflated(1)
-    model = make(name, target_bounds=(0, None), learning_rate=0.01)
+    held_out = {"validation_fraction": 0.5} if name == "DENSE" else {}  # by all members
+    model = make(name, target_bounds=(0, None), learning_rate=0.01, **held_out)
     model.fit(X, zero_inflated(0))
     dist = model.predict_dist(linear(600, seed=1)[0])
     draws = dist.sample(20, random_state=0)
