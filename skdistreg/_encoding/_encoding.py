@@ -82,7 +82,7 @@ class Encoding:
     @property
     def is_categorical(self) -> NDArray[np.bool_]:
         """One flag for each input column."""
-        return np.array(self._kinds()) == "category"
+        return np.array(self.kinds) == "category"
 
     @property
     def declared(self) -> DeclaredSupport:
@@ -242,7 +242,7 @@ class Encoding:
 
     def declares_monotonic(self, spec: object, X: TableLike) -> bool:
         """Tell whether this parameter gives the fitted monotonic constraints."""
-        given = read_monotonic(spec, self._read(X, "the model", "X"), self._kinds(), [])
+        given = read_monotonic(spec, self._read(X, "the model", "X"), self.kinds, [])
         return self.monotonic == (None if given is None else given.tolist())
 
     def having_seen(self, rows: Rows) -> Self:
@@ -269,7 +269,9 @@ class Encoding:
         y = rows.y.clip(self.targets.lower, self.targets.upper)
         return replace(rows, y=y, targets=standardise_targets(y, self.targets))
 
-    def _kinds(self) -> list[Kind]:
+    @property
+    def kinds(self) -> list[Kind]:
+        """How each column is read."""
         if isinstance(self.inputs, SparseEncoding):
             return ["number"] * self.n_features
         return [column.kind for column in self.inputs.columns]
@@ -283,7 +285,7 @@ class Encoding:
     def _parse(self, table: Table, kept: NDArray[np.intp]) -> Parsed:
         if self.sparse and table.is_sparse:
             return parse_sparse(table.data[kept], table)
-        columns, kinds = kept_columns(table, kept), self._kinds()
+        columns, kinds = kept_columns(table, kept), self.kinds
         parsed = parse_columns(table, columns, kinds, self.zones)
         if isinstance(self.inputs, SparseEncoding):
             return parse_sparse(np.array(parsed, dtype=np.float64).T, table)

@@ -132,10 +132,33 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
 def encode_further(
     encoding: Encoding, given: Given, declared: Declared, owner: str
 ) -> Encoded:
-    """Encode more training rows for a fitted model, whose bounds they may disprove."""
+    """Encode more training rows for a fitted model, whose bounds they may disprove.
+
+    Rows in time order get a new guide, since the old one stops at its own last date.
+    """
     distinct = encoding.read(given, owner, declared)
-    rows = encoding.encode_rows(
-        distinct, Remainder.of(distinct, encoding.baseline, "y")
-    )
+    remainder, estimates = Remainder.of(distinct, encoding.baseline, "y"), None
+    if (guide := encoding.guide) and declared.in_time_order:
+        offset, exposure = (
+            encoding.baseline.columns if encoding.baseline else (None, None)
+        )
+        signs = None if encoding.monotonic is None else np.array(encoding.monotonic)
+        support = encoding.support.allowing(remainder.observed.y)
+        dataset = Dataset(
+            distinct,
+            encoding.kinds,
+            support,
+            offset,
+            exposure,
+            True,
+            [],
+            False,
+            {},
+            signs,
+        )
+        fresh, fits = Guide.fit(dataset, remainder.observed, support, replaces=False)
+        encoding = replace(encoding, guide=replace(guide, models=fresh.models))
+        estimates = [fit.out_of_fold for fit in fits]
+    rows = encoding.encode_rows(distinct, remainder, estimates)
     encoding = encoding.having_seen(rows)
     return Encoded(encoding, rows, None, distinct.late, declared.in_time_order)

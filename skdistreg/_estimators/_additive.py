@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
@@ -81,6 +82,8 @@ class AdditiveRegressor(MethodRegressor[AdditiveModel], MonotonicParameters):
             location. Under the log link, the exponential of a term is a relativity.
         """
         queries = self._fitted_model().queries(X, type(self).__name__)
+        if not len(queries):
+            return np.zeros((0, self.n_features_in_))
         terms = queries.estimates[0].terms
         return terms.toarray() if isinstance(terms, sparse.csr_array) else terms
 

@@ -1,6 +1,7 @@
 """Read one column of a user's table, or add some, keeping the table's type."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -10,8 +11,31 @@ from .._checks import Floats
 from .._table import TableLike, _spelling
 from .._table._columns import find_column, with_numbers
 from .._table._parsing import parse
-from .._table._reading import Column, Labels, Table, read_table
+from .._table._reading import (
+    Column,
+    Labels,
+    Table,
+    are_records,
+    from_records,
+    read_table,
+)
 from ..distributions._internal import Ints
+
+
+def frame_library(X: TableLike) -> str | None:
+    """Return the name of the library whose frame X is, if it is one."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return str(frame.implementation.value) if isinstance(frame, nw.DataFrame) else None
+
+
+def as_frame(X: TableLike, names: Sequence[str] | None, library: Any) -> TableLike:
+    """Return a list of dicts as a library's frame, and any other table as it is."""
+    if names is None or library is None or not are_records(X):
+        return X
+    columns = from_records(X, list(names), "X").T.tolist()
+    return nw.from_dict(
+        dict(zip(names, columns, strict=True)), backend=library
+    ).to_native()
 
 
 def read_column(table: Table, j: int) -> Column:
@@ -36,9 +60,23 @@ def with_constant_column(X: TableLike, j: int, value: float, owner: str) -> Tabl
     return table
 
 
-def read_levels(X: TableLike, column: object, parameter: str, owner: str) -> Labels:
-    """Return the column with this name or position, read as a category."""
-    table = read_table(X, owner)
+def read_levels(
+    X: TableLike,
+    column: object,
+    parameter: str,
+    owner: str,
+    names: list[str] | None = None,
+) -> Labels:
+    """Return the column with this name or position, read as a category.
+
+    ``names`` are those of the columns in fit, by which a list of dicts is read.
+    """
+    is_listed = names and are_records(X)
+    table = (
+        Table(from_records(X, names, "X"), "X", names)
+        if names and is_listed
+        else read_table(X, owner)
+    )
     j = find_column(column, table, parameter)
     assert j is not None
     labels = parse(read_column(table, j), "category", table.title(j))

@@ -364,9 +364,13 @@ class ConformalRegressor(
         models = self.estimators_ if self._refitted is None else [self._refitted]
         dists = [one_output(predict_dist(model, X)) for model in models]
         dists *= len(self.estimators_) // len(models)
-        column = self._group_column
+        if not len(dists[0]):
+            return dists[0]
+        if (column := self._group_column) is None:
+            return self._calibrate_by_level(dists, None)
+        names = list(getattr(self, "feature_names_in_", []))
         return self._calibrate_by_level(
-            dists, None if column is None else _read_groups(X, column)
+            dists, read_levels(X, column, "group_column", _NAME, names)
         )
 
     def _calibrate_by_level(

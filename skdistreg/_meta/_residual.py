@@ -1,6 +1,7 @@
 """A distribution around any regressor of points."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import ClassVar, Self
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import GroupKFold, KFold
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,11 +27,18 @@ from .._table._columns import find_column, numbers_of
 from .._table._outliers import winsorise
 from .._table._parsing import parse
 from .._table._quantiles import quantile
-from .._table._reading import Table, read_table
+from .._table._reading import Table, is_empty, read_table
 from .._warning import each_warning_once
 from ..distributions import Distribution
 from ..distributions._internal import Ints, output_shape
-from ._columns import append_columns, read_column, with_constant_column
+from ._columns import (
+    append_columns,
+    as_frame,
+    frame_library,
+    read_column,
+    with_constant_column,
+)
+from ._conformal import ConformalRegressor
 from ._model_selection import (
     CV,
     Split,
@@ -113,6 +122,7 @@ class ResidualRegressor(
     _of_residuals: bool  # whether the forecaster's target is y less the prediction
     _is_offset: bool  # whether a second copy of the prediction is its offset
     _usual_exposure: tuple[int, float] | None  # its column, and the value to predict at
+    _library: str | None = None  # whose kind of frame the estimator was fitted on
     _n_outputs: int = -1  # which models of format 2 leave to the predictions
 
     def __init__(
@@ -213,6 +223,7 @@ class ResidualRegressor(
             "_of_residuals": of_residuals,
             "_usual_exposure": usual,
             "_is_offset": is_offset,
+            "_library": frame_library(X),
             "_n_outputs": targets[0].size,
             "_diagnostics": Diagnostics.of(held, None),
         }
@@ -254,6 +265,9 @@ class ResidualRegressor(
             Of length n.
         """
         check_is_fitted(self)
+        if is_empty(X):
+            return predict_dist(self.forecaster_, X)
+        X = as_frame(X, getattr(self, "feature_names_in_", None), self._library)
         usual = self._usual_exposure
         asked = with_constant_column(X, *usual, _NAME) if usual else X
         shape = read_table(X, _NAME).shape[0], self._n_outputs
@@ -277,18 +291,23 @@ class ResidualRegressor(
 def _read(
     forecaster: BaseEstimator, given: Given
 ) -> tuple[BaseEstimator, Given, Ints | None]:
-    """Give both models the safeguards of our own estimators, if the forecaster is one.
+    """Give both models the safeguards of our own estimators, if the forecaster has one.
 
     Return the forecaster with the bounds on which the targets pile up, the rows with
     outlying targets winsorised, and labels that are equal for duplicate rows.
     """
-    if not isinstance(forecaster, FitsFromSource):
+    declared, is_ours = declared_by(forecaster), isinstance(forecaster, FitsFromSource)
+    if declared is None and not is_ours:
         return forecaster, given, None
-    declared = declared_by(forecaster) or Declared()
+    declared = declared or Declared()
+    # A wrapper may accept tables that our estimators do not, so only y is read for it.
+    X = given.X if is_ours else np.arange(len(np.asarray(given.y)))[:, None]
     known = Declared(
         target_bounds=declared.target_bounds, integer_target=declared.integer_target
     )
-    dataset = read_dataset(given, known, _NAME)
+    dataset = read_dataset(
+        replace(given, X=X), known if _passes_y_on(forecaster) else Declared(), _NAME
+    )
     rows, y = dataset.rows, np.array(given.y)
     merged, support = rows.merged, dataset.evident_support
     if declared.exposure_column is None and declared.offset_column is None:
@@ -296,12 +315,26 @@ def _read(
         y[rows.given_index] = clipped[merged.place_of_row].reshape(-1, *y.shape[1:])
         if declared.target_bounds is None and support.support.bounded:
             bounds = support.lower.item(), support.upper.item()
-            forecaster = clone(forecaster).set_params(target_bounds=bounds)
+            if name := _passes_y_on(forecaster):
+                forecaster = clone(forecaster).set_params(**{name: bounds})
     # A row that recurs by nature is split between the folds, as new rows would be.
     units = np.arange(len(y))
     whole = merged.n_parts[merged.place_of_row] == 1
     units[rows.given_index[whole]] = rows.observed.index[merged.place_of_row[whole]]
     return forecaster, replace(given, y=y), None if len({*units}) == len(y) else units
+
+
+def _passes_y_on(model: BaseEstimator) -> str | None:
+    """Return the name of ``target_bounds`` in a model that leaves y as it is."""
+    if isinstance(model, FitsFromSource):
+        return "target_bounds"
+    if isinstance(model, Pipeline):
+        name, inner = model.steps[-1]
+    elif isinstance(model, ConformalRegressor):
+        name, inner = "estimator", model.estimator
+    else:
+        return None
+    return (found := _passes_y_on(inner)) and f"{name}__{found}"
 
 
 def _select(given: Given, rows: Ints) -> Given:
@@ -355,6 +388,16 @@ def _for_wider_table(
     mask = np.asarray(params.get("categorical_features"))
     if mask.dtype == bool and mask.shape == table.shape[1:]:
         changed["categorical_features"] = np.pad(mask, (0, n_added))
+    signs = params.get("monotonic_cst")
+    if isinstance(signs, Mapping):  # a position from the end counts from the prediction
+        changed["monotonic_cst"] = {
+            table.shape[1] + 1 + key
+            if isinstance(key, Integral) and key < 0
+            else key: sign
+            for key, sign in signs.items()
+        }
+    elif np.shape(signs) == (table.shape[1] + 1,):
+        changed["monotonic_cst"] = np.pad(signs, (0, n_added - 1))
     return clone(forecaster).set_params(**changed)
 
 

@@ -4,7 +4,7 @@ No data frame library is imported: whoever passes a frame has done so already. p
 read directly, for its object and period columns, and all others through narwhals.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeGuard
@@ -127,13 +127,8 @@ def read_matching_table(
     column_labels: list[str] | None,
 ) -> Table:
     """Check that X has the columns that were seen in fit, or pick them from records."""
-    if (
-        isinstance(X, list | tuple)
-        and X
-        and isinstance(X[0], Mapping)
-        and (keys := feature_names or column_labels)
-    ):
-        return Table(_from_records(X, keys, name), name, keys)
+    if are_records(X) and (keys := feature_names or column_labels):
+        return Table(from_records(X, keys, name), name, keys)
     witness = _named_estimator(owner)()
     witness.n_features_in_ = n_features
     if feature_names is not None:
@@ -152,9 +147,7 @@ def read_matching_table(
     return table
 
 
-def _from_records(
-    records: Sequence[Any], keys: list[str], name: str
-) -> NDArray[np.object_]:
+def from_records(records: Any, keys: list[str], name: str) -> NDArray[np.object_]:
     """Return the values (n, d) of a list of dicts, in the order of the ``keys``."""
     values = np.empty((len(records), len(keys)), dtype=object)
     for i, record in enumerate(records):
@@ -171,6 +164,11 @@ def _from_records(
         for j, key in enumerate(keys):
             values[i, j] = spelled[key]
     return values
+
+
+def are_records(X: TableLike) -> bool:
+    """Tell whether X is a list of dicts."""
+    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
 
 
 def is_empty(X: TableLike) -> bool:

@@ -91,3 +91,19 @@ def test_a_frame_of_time_and_event_is_warned_of(make, rng):
     )
     with pytest.warns(UserWarning, match="censored_target"):
         make().fit(rng.normal(size=(50, 2)), y)
+
+
+def test_a_death_at_zero_leaves_lifetimes_positive(make, rng):
+    life, entry = rng.weibull(1.5, 1500), rng.random(1500)
+    life, entry = (np.r_[0, a[life > entry]] for a in (life, entry))
+    X = rng.normal(size=(len(life), 1))
+    dist = make().fit(X, censored_target(life, life, entry=entry)).predict_dist(X)
+    assert dist.sf(0.5).mean() == pytest.approx(np.exp(-(0.5**1.5)), abs=0.06)
+
+
+def test_a_claim_becomes_certain_with_a_long_exposure(make, rng):
+    X, y = policies(rng, 1000)
+    dist = (
+        make(exposure_column=3).fit(X, y).predict_dist(X * [1, 1, 1, 0] + [0, 0, 0, 50])
+    )
+    assert dist.cdf(0).mean() < 0.02

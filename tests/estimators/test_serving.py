@@ -4,8 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
 
-from skdistreg import DistributionalRegressor
+from skdistreg import (
+    AdditiveRegressor,
+    ConformalRegressor,
+    DistributionalRegressor,
+    ResidualRegressor,
+)
 from tests.estimators.cases import LEVELS, linear
 
 numbers, y = linear(120)
@@ -67,3 +73,23 @@ def test_float32_is_independent_of_the_other_rows_on_this_processor(make, name, 
         alone = model.predictor.members(features[rows])
         assert_array_equal(alone.values, together.values[rows])
         assert_array_equal(alone.weights, together.weights[rows])
+
+
+WRAPPERS = {
+    "conformal": ConformalRegressor(AdditiveRegressor(), cv=2, group_column="count"),
+    "residual": ResidualRegressor(Ridge(), forecaster=AdditiveRegressor()),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*calibration rows")
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_wrappers_take_records_and_no_rows(name):
+    table = X[["a", "b"]].assign(count=X["count"] % 2)
+    model = WRAPPERS[name].fit(table, y)
+    records = table[:4].iloc[:, ::-1].to_dict("records")
+    assert_allclose(model.predict(records), model.predict(table[:4]))
+    assert model.predict_interval([]).shape == (0, 2)
+
+
+def test_no_rows_have_no_terms():
+    assert AdditiveRegressor().fit(X, y).predict_terms([]).shape == (0, 6)

@@ -234,3 +234,10 @@ def test_conformal_calibration_keeps_the_time_order(make):
     assert coverage(model, X[400:], y[400:]) > 0.8
     model.set_params(cv=2).fit(X[:90], y[:90])
     assert model.n_calibration_ == 60  # no split can hold out the first third
+
+
+def test_a_warm_start_moves_on_in_time(make):
+    X, y = daily(lambda day: 0.1 * day, n=380)
+    model = make("WeightedCRPS", validation_split="last", warm_start=True)
+    model.fit(X[:100], y[:100]).fit(X[:350], y[:350])
+    assert model.score_crps(X[350:], y[350:]) < 0.45  # the truth has 0.28
