@@ -8,18 +8,15 @@ Every ratio is taken on the splits that both sides have.
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from benchmarks import page_jobs, page_papers, page_readme, report
-from benchmarks.methods import ABLATIONS
-from benchmarks.problems import STRESS, TABLES, UCI
+from benchmarks.problems import UCI
 from benchmarks.report import geometric_mean, mean_and_error, number
 
 RESULTS = Path(__file__).parent / "results"
 OUT = Path(__file__).parents[1] / "docs" / "results"
-MAIN = ["distributional", "pooled", "weighted"]
-OURS = [*MAIN, "pooled_neighbors", "mdn", "deep_ensemble"]
+OURS = ["distributional", "weighted"]
 PEERS = [
     "extra_trees",
     "random_forest",
@@ -32,9 +29,10 @@ PEERS = [
 KEYS = ["dataset", "split"]
 
 
-def results(method, splits=20):
-    frame = report.load_results(RESULTS, [method])
-    return frame[frame["split"] < splits]
+def results(method):
+    """Return a method's results on the splits on which our main estimator was run."""
+    splits = report.load_results(RESULTS, OURS[:1])[KEYS]
+    return report.load_results(RESULTS, [method]).merge(splits)
 
 
 def all_published():
@@ -48,14 +46,6 @@ def paired(ours, theirs):
 
 def ratio(rows, score="crps"):
     return rows[score].mean() / rows[f"{score}_b"].mean()
-
-
-def ratio_text(rows, expected):
-    """Give a ratio of means, its standard error, and the splits if some are missing."""
-    value = ratio(rows)
-    error = (rows["crps"] - value * rows["crps_b"]).sem() / rows["crps_b"].mean()
-    text = f"{value:.2f}" + (f" ± {error:.2f}" if len(rows) > 1 else "")
-    return text + (f" ({len(rows)})" if len(rows) < expected else "")
 
 
 def headline():
@@ -94,11 +84,13 @@ def headline():
 
 
 def comparison():
-    """Return the table of all methods on splits 0-4."""
+    """Return the table of all methods."""
     published, table = report.load_published("WCRPS_e"), []
     for method in OURS + PEERS:
-        sets = dict(paired(results(method, 5), published))
-        row = {"method": method} | {n: ratio_text(sets[n], 5) for n in UCI if n in sets}
+        sets = dict(paired(results(method), published))
+        row = {"method": method} | {
+            n: f"{ratio(sets[n]):.2f}" for n in UCI if n in sets
+        }
         if all(name in sets for name in UCI):
             mean = geometric_mean(map(ratio, sets.values()))
             rest = geometric_mean(ratio(r) for n, r in sets.items() if n != "naval")
@@ -107,74 +99,9 @@ def comparison():
     return table
 
 
-def against_the_best():
-    """Set our two main estimators against whichever rival does best on a data set."""
-    rivals = {name: results(name, 5) for name in PEERS}
-    for name, scores in all_published().dropna().groupby("method"):
-        rivals[f"published {name}"] = scores
-    table = {name: {"data set": name} for name in [*UCI, *TABLES, *STRESS]}
-    for method in ("distributional", "weighted"):
-        ours = results(method, 5)
-        found = [
-            (name, ratio(rows), rival)
-            for rival, theirs in sorted(rivals.items())
-            for name, rows in paired(ours, theirs)
-        ]
-        for name, value, rival in sorted(found, key=lambda entry: entry[1]):
-            table[name] |= {method: f"{value:.3f}", f"closest rival to {method}": rival}
-    for name, rows in results("pooled").groupby("dataset"):
-        table[name]["pooled 90% cover"] = f"{rows['coverage_90'].mean():.3f}"
-    return list(table.values())
-
-
-def other_tables():
-    table = []
-    for method in MAIN + PEERS:
-        rows = results(method, 1).set_index("dataset")
-        names = [name for name in [*TABLES, *STRESS] if name in rows.index]
-        cells = {
-            n: f"{number(rows.crps[n])} ({rows.coverage_90[n]:.2f})" for n in names
-        }
-        table.append({"method": method} | cells)
-    return table
-
-
-def densities():
-    table = {}
-    for method, namesake in [("mdn", "MDN"), ("deep_ensemble", "Ensembles")]:
-        for name, rows in paired(results(method, 5), report.load_published(namesake)):
-            table.setdefault(name, {"data set": name}).update(
-                {
-                    f"{method} splits": str(len(rows)),
-                    method: mean_and_error(rows["nll"]),
-                    f"published {namesake}": mean_and_error(rows["nll_b"]),
-                }
-            )
-    return list(table.values())
-
-
-def ablation():
-    table = []
-    for method in ABLATIONS:
-        pair = (
-            report.load_results(RESULTS / "ablation", [m]) for m in (method, "weighted")
-        )
-        sets = dict(paired(*pair))
-        if not sets:
-            continue
-        nll = np.mean([(rows["nll"] - rows["nll_b"]).mean() for rows in sets.values()])
-        table.append(
-            {"change": method, "fits": str(sum(map(len, sets.values())))}
-            | {name: f"{ratio(rows):.2f}" for name, rows in sets.items()}
-            | {"mean": f"{geometric_mean(map(ratio, sets.values())):.2f}"}
-            | {"NLL change": f"{nll:+.2f}"}
-        )
-    return table
-
-
 def pages():
     """Return the text of every generated file, by its path."""
-    makers = headline, comparison, against_the_best, other_tables, densities, ablation
+    makers = headline, comparison
     tables = {
         make.__name__: pd.DataFrame(make()).fillna("")
         for make in (*makers, *page_jobs.MAKERS, *page_papers.MAKERS)

@@ -4,10 +4,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import honesty, report, scoringbench, small_tables
+from benchmarks import (
+    broad,
+    effort,
+    generated_tables,
+    honesty,
+    real_tables,
+    report,
+    scoringbench,
+    small_tables,
+)
 from benchmarks.awkward import CASES
-from benchmarks.methods import ESTIMATORS
-from benchmarks.report import geometric_mean, mean_and_error, number
+from benchmarks.report import geometric_mean, number
 
 RESULTS = Path(__file__).parent / "results"
 PRETRAINED = ["tabpfn_2.5", "tabpfn_2.6", "realmlp_tuned"]
@@ -27,9 +35,8 @@ def _cells(values, digits=3):
 
 def pretrained():
     """Return the CRPS over TabICL's, by table."""
-    ours = ["distributional", "pooled", "pooled_network"]
+    ours = ["distributional"]
     ratios = _scoringbench(ours)[1][ours + [f"{m} (published)" for m in PRETRAINED]]
-    ratios = ratios.rename(columns={"pooled_network": "weighted"})
     ratios = ratios.sort_values("distributional")
     summary = {
         "geometric mean": ratios.apply(lambda column: geometric_mean(column.dropna())),
@@ -39,37 +46,59 @@ def pretrained():
     return [{"table": name} | _cells(row) for name, row in rows]
 
 
-def against_the_pool():
-    """Set DistributionalRegressor against the pool, on all tables."""
-    ours = _scoringbench(["distributional", "pooled"])[0]
-    means = ours.groupby(["method", "dataset"]).mean(numeric_only=True)
-    own, pool = means.loc["distributional"], means.loc["pooled"]
+def unseen_tables():
+    """Return the figures on the real and the generated tables that shaped nothing."""
+    real = broad.read(RESULTS / "real_tables", "distributional")
+    real = real[real.index.isin(real_tables.listing().query("half == 'report'").index)]
+    made = broad.read(RESULTS / "generated_tables", "distributional").query(
+        "table >= 1000"
+    )
+    groups = {
+        "real": real,
+        f"of those, up to {real_tables.FEW_ROWS} rows": real[
+            real["rows"] <= real_tables.FEW_ROWS
+        ],
+        "generated": made,
+    }
+    wrong = (generated_tables.faults(made) != "").sum()
     return [
         {
-            "table": name,
-            "CRPS over the pool's": f"{row.crps / pool.crps[name]:.3f}",
-            "90% cover": f"{row.coverage_90:.3f}",
-            "fit s": number(row.fit_seconds, 2),
-            "the pool's fit s": number(pool.fit_seconds[name], 2),
+            "tables": name,
+            "number": str(len(rows)),
+            "CRPS over the best simple model's": f"{geometric_mean(rows['ratio']):.3f}",
+            "above 1.25": str((rows["ratio"] > 1.25).sum()),
+            "wrong": str(wrong) if rows is made else "",
+            "90% cover": f"{rows['coverage'].mean():.3f}",
+            "mean fit s": number(rows["fit_seconds"].mean(), 2),
         }
-        for name, row in own.iterrows()
+        for name, rows in groups.items()
     ]
 
 
-def live_peer():
-    """Return RealMLP beside us, on the one fold on which it was run."""
-    ours = _scoringbench(["distributional", "realmlp"])[0]
-    ours = ours.merge(ours.query("method == 'realmlp'")[["dataset", "split"]])
-    published = scoringbench.published_scores()
-    reference = published[published["method"].str.startswith(scoringbench.REFERENCE)]
-    table = scoringbench.overview(ours, scoringbench.ratios(ours, reference))
-    numbers = table.select_dtypes("number")
-    return [{"method": name} | _cells(row, 2) for name, row in numbers.iterrows()]
+def effort_curve():
+    """Return the CRPS and the time, relative to those of the default effort."""
+    curve = effort.curve(pd.read_csv(effort.RESULTS))
+    return [{"method": name} | _cells(row) for name, row in curve.iterrows()]
+
+
+def large_tables():
+    """Return the pinball loss and the times, relative to LightGBM's."""
+    results = (
+        pd.read_csv(RESULTS / "large_tables.csv")
+        .set_index(["table", "method"])
+        .sort_index()
+    )
+    ratios = results.div(results.xs("lightgbm", level="method"), level="table")
+    ratios.columns = ["pinball loss", "time to fit", "time to forecast"]
+    return [
+        {"table": table, "method": method} | _cells(row[:1]) | _cells(row[1:], 1)
+        for (table, method), row in ratios.drop("lightgbm", level="method").iterrows()
+    ]
 
 
 def small():
     """Return the CRPS over that of the better textbook model, by table."""
-    methods = ["distributional", "kernel", *small_tables.PEERS]
+    methods = ["distributional", *small_tables.PEERS]
     table = small_tables.compare(report.load_results(RESULTS / "small", methods))
     return [{"table": name} | _cells(row, 2) for name, row in table[methods].iterrows()]
 
@@ -79,42 +108,14 @@ def _honesty():
     return results.assign(missed=honesty.misses(results)["missed"])
 
 
-def honesty_by_estimator():
-    """Return the range of each figure over the cases."""
-    table, results = [], _honesty()
-    for method in [m for m in ESTIMATORS if m in set(results["method"])]:
-        rows = results[results["method"] == method]
-        simulated = rows[rows["simulated"]]
-        mass_errors = rows["mass"] - rows["observed_mass"]
-
-        def span(values, form):
-            return f"{values.min():{form}} to {values.max():{form}}"
-
-        table.append(
-            {
-                "estimator": method,
-                "cases": str(len(rows)),
-                "worst CRPS": f"{rows['crps'].max():.3f}",
-                "total": span(rows["total"], ".2f"),
-                "above 50%": span(simulated["above_50"], ".1%"),
-                "above 99.5%": span(simulated["above_995"], ".2%"),
-                "worst mass": f"{mass_errors.abs().max():.3f}",
-                "cases that miss": str(rows["missed"].count()),
-            }
-        )
-    return table
-
-
 def honesty_by_case():
-    """Return DistributionalRegressor's figures, and the main estimators' misses."""
+    """Return DistributionalRegressor's figures, and the aims that it misses."""
     results, table = _honesty().set_index(["case", "method"]), []
     for case in CASES:
         own = results.loc[case, "distributional"]
         missed = results.loc[case, "missed"].filter(honesty.JUDGED).dropna()
         table.append(
-            {"case": case}
-            | _cells(own[honesty.FIGURES])
-            | {"misses": "; ".join(f"{m}: {what}" for m, what in missed.items())}
+            {"case": case} | _cells(own[honesty.FIGURES]) | {"misses": "".join(missed)}
         )
     return pd.DataFrame(table, columns=["case", *honesty.FIGURES, "misses"])
 
@@ -136,30 +137,12 @@ def whole_job():
     ]
 
 
-def residual():
-    """Return the ways to put a distribution around LightGBM."""
-    groups = pd.read_csv(RESULTS / "residual.csv").groupby(["dataset", "method"])
-    return [
-        {
-            "data set": dataset,
-            "method": method,
-            "splits": str(len(rows)),
-            "CRPS": mean_and_error(rows["crps"]),
-            "90% interval score": mean_and_error(rows["interval_score"]),
-            "90% cover": f"{rows['coverage'].mean():.3f}",
-            "fit and forecast s": number(rows["seconds"].mean(), 2),
-        }
-        for (dataset, method), rows in groups
-    ]
-
-
 MAKERS = [
+    unseen_tables,
     pretrained,
-    against_the_pool,
-    live_peer,
+    effort_curve,
+    large_tables,
     small,
-    honesty_by_estimator,
     honesty_by_case,
     whole_job,
-    residual,
 ]

@@ -16,30 +16,30 @@ def headlines(tables: dict[str, pd.DataFrame]) -> list[str]:
     """Return a sentence or two for each figure, given the tables by their names."""
     ratios = tables["pretrained"].set_index("table").apply(pd.to_numeric)
     mean, own = ratios.loc["geometric mean"], ratios["distributional"][:-2]
-    seconds = pd.to_numeric(tables["against_the_pool"]["fit s"]).median()
+    real, _, made = (row for _, row in tables["unseen_tables"].iterrows())
     uci = tables["headline"].set_index("data set")["CRPS ratio"]
-    rivals = tables["against_the_best"].set_index("data set")["distributional"]
-    wins = (pd.to_numeric(rivals[uci.index[:-2]]) < 1).sum()
+    skill = float(real["CRPS over the best simple model's"])
     speed = pd.read_csv(SPEED, index_col="task")
     fit, forecast = speed.loc["fit"], speed.loc["99 quantiles of 10,000 rows"]
     return [
+        f"On {real['number']} real tables that shaped none of its defaults, its CRPS is "
+        f"**{skill:.2f} times that of the best of three simple models**, and "
+        f"{float(real['90% cover']):.0%} of the targets lie in its 90% intervals. A fit on "
+        f"their 600 rows or fewer takes {real['mean fit s']} seconds on average. Of "
+        f"{made['number']} generated awkward tables, it gets {made['wrong']} plainly wrong.",
         f"On {len(own)} ScoringBench tables its CRPS is **{mean['distributional']:.2f} "
         "times that of TabICL v2** (geometric mean), where TabPFN 2.5 has "
         f"{mean['tabpfn_2.5 (published)']:.2f} and a tuned RealMLP "
         f"{mean['realmlp_tuned (published)']:.2f}. Their scores are the published "
-        "ones. The defaults were developed on other folds of the same tables, so "
+        "ones, model-transcribed. The defaults were developed on other folds of the same tables, so "
         "expect less on yours.",
         f"It loses to TabICL on {(own > 1).sum()} of those tables, by up to "
         f"{own.max() - 1:.0%}.",
-        f"A fit on up to 2,400 rows takes about {seconds:.0f} seconds on {MACHINE}. "
-        "The pretrained models' published times are under a second.",
         f"On the UCI benchmark its CRPS is {float(uci['without naval']):.2f} times "
-        "that of the best model in the first paper below (without the naval set). It "
-        "is lower than that of NGBoost, LightGBM, CatBoost and quantile forests on "
-        f"{'all' if wins == 9 else f'{wins} of the'} 9 sets.",
+        "that of the best model in the first paper below (without the naval set).",
         f"On 8,600 rows and {MACHINE}, it takes {fit['distributional']:.0f} times as "
         f"long as a quantile forest to fit, and {forecast['distributional']:.0f} times "
-        "as long to forecast. ``WeightedCRPSRegressor``, our fast estimator, takes "
+        "as long to forecast. ``WeightedCRPSRegressor``, our fast network, takes "
         f"{fit['weighted']:.1f} and {forecast['weighted']:.1f} times as long.",
     ]
 
