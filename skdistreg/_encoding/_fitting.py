@@ -17,6 +17,7 @@ from ._guide import Guide
 from ._input_warnings import (
     check_time_zones,
     warn_of_lost_columns,
+    warn_of_unlearned_levels,
 )
 from ._rows import Remainder, Rows
 from ._sparse import SparseEncoding, fit_sparse
@@ -137,6 +138,8 @@ def encode_further(
     Rows in time order get a new guide, since the old one stops at its own last date.
     """
     distinct = encoding.read(given, owner, declared)
+    if isinstance(distinct.parsed, list) and isinstance(encoding.inputs, DenseEncoding):
+        warn_of_unlearned_levels(distinct.table, distinct.parsed, encoding.inputs)
     remainder, estimates = Remainder.of(distinct, encoding.baseline, "y"), None
     if (guide := encoding.guide) and declared.in_time_order:
         offset, exposure = (

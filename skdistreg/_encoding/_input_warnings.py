@@ -23,6 +23,7 @@ from ._text import evenly_spaced, is_serial
 
 _SAMPLE = 500  # levels whose look is judged
 _MIN_UNKNOWN_SHARE = 0.1  # of new rows, which is no surprise in any column
+_LEARNABLE_ROWS = 5  # of one level
 _SURPRISE = 5e-4  # four unknown rows out of four are less likely than this; three not
 
 _DAY_OR_YEAR = r"(\d\d?|\d{4})"
@@ -166,6 +167,24 @@ def warn_of_far_values(
                 f"{len(far):,} of {len(values):,} rows, with values such as "
                 f"{far[0]:g}, so their forecasts are guesses. Check its units, and "
                 "replace any code for a gap by NaN."
+            )
+
+
+def warn_of_unlearned_levels(
+    table: Table, columns: list[Column], encoding: DenseEncoding
+) -> None:
+    """Warn of further training rows whose levels a fitted encoding has no place for."""
+    for j, (column, spec) in enumerate(zip(columns, encoding.columns, strict=True)):
+        if not (isinstance(column, Labels) and isinstance(spec, CategoryColumn)):
+            continue
+        counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+        counts *= spec.look_up(column.levels)[:-1] == 0
+        if spec.levels and counts.max(initial=0) >= _LEARNABLE_ROWS:
+            warn_user(
+                f"{table.title(j)} holds levels that the first fit did not see, such as "
+                f"{column.levels[counts.argmax()]!r}. Further training cannot tell them "
+                "from other unknown levels, whose forecasts they move. Fit afresh, with "
+                "warm_start=False, to learn them."
             )
 
 

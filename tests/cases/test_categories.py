@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.cases.helpers import coverage, width
+from tests.estimators.cases import small
 
 
 def shops(rng, shop):
@@ -58,3 +59,10 @@ def test_other_units_are_warned_of(make, rng):
     model = make().fit(X, X["minutes"] / 3 + rng.normal(size=200))
     with pytest.warns(UserWarning, match="'minutes'.*far outside its training range"):
         model.predict(60 * X)
+
+
+def test_a_warm_start_says_that_it_cannot_learn_a_new_level(rng):
+    X, y = shops(rng, np.r_[np.arange(100) % 4, np.full(20, 4)])
+    model = small("MDN", warm_start=True, max_iter=1).fit(X[:100], y[:100])
+    with pytest.warns(UserWarning, match="'shop'.*did not see, such as 's4'"):
+        model.fit(X, y)

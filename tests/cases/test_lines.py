@@ -53,3 +53,20 @@ def test_a_training_row_is_like_its_neighbourhood(make, rng):
     X = rng.normal(size=(100, 2))
     model = make().fit(X, np.sin(2 * X[:, 0]) * X[:, 1] + 0.3 * rng.normal(size=100))
     assert_allclose(model.predict(X + 1e-5), model.predict(X), atol=0.01)
+
+
+@pytest.mark.parametrize("bend", [0, 1])
+def test_the_models_own_error_covers_the_true_mean(make, rng, bend):
+    shares = []
+    for _ in range(6):
+        X = rng.normal(size=(380, 2))
+        mean = X[:, 0] + bend * np.sin(1.5 * X[:, 0]) * X[:, 1]
+        dist = (
+            make()
+            .fit(X[:80], mean[:80] + 0.5 * rng.normal(size=80))
+            .predict_dist(X[80:])
+        )
+        noise, model = dist.variance_components()
+        shares.append(np.mean(np.abs(dist.mean() - mean[80:]) < 1.96 * np.sqrt(model)))
+        assert np.median(model / noise) < 0.6
+    assert 0.85 < np.mean(shares) < 0.995
