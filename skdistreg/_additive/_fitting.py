@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._checks import Floats
-from .._table._columns import take_rows
+from .._table._columns import numbers_of, take_rows
 from ._choice import candidates, choose
 from ._design import Design
 from ._estimates import Estimates
@@ -19,6 +19,7 @@ from ._solution import Solution, Task
 _CHOICE_ROWS = 10_000  # on which the form of the forecast is chosen
 _MANY_ROWS, _PILOT_ROWS = 100_000, 30_000  # a larger table starts from a sample
 _FEWEST_IN_TIME = 40  # rows with which to try forecasts of later ones
+_FEWEST_DATES = 10  # that can each be left out
 _MARGIN = 0.3  # the share of the CRPS by which plain lines must be better there
 
 
@@ -88,6 +89,13 @@ def _fit(problem: AdditiveProblem) -> AdditiveFit:
     if problem.entry is not None and not np.isfinite(problem.entry).any():
         problem = replace(problem, entry=None)
     features = fit_features(problem)
+    if problem.group is None and problem.time_order is not None and features.clocks:
+        # The rows of one date share its luck, which says nothing about later dates.
+        times = numbers_of(problem.parsed, features.clocks[0].column)
+        dates = np.unique(times, return_inverse=True)[1]
+        if _FEWEST_DATES <= dates.max() < n / 2:
+            problem = replace(problem, group=dates)
+            features = fit_features(problem)
     task = Task(problem, features, Design.of(features, problem))
     fitters = candidates(problem)
     fit = (

@@ -16,6 +16,9 @@ _N_KNOTS = 17  # of the smoothed rank
 _MAX_WAVES, _ALL_WAVES = 30, 180  # cosines in one curve, and in all curves together
 _VAST_ROWS = 300_000  # beyond which curves are smaller, to save time
 _DECAY = 2.0  # the prior sd of a cosine falls with this power of its frequency
+# Cosines are level at both ends, and ring if a curve starts steeply, as growth does. So
+# with so many rows, any curve gets a logarithm that starts this far below its range.
+_ROWS_FOR_LOG, _NEAR_ORIGIN = 300, 0.04
 _LONG_REACH = 8.0  # ranges for which the line goes on above a skewed column
 _FARTHEST = 30.0  # ranges beyond which novelty stops growing
 _IMPUTED_COLUMNS, _IMPUTING_ROWS = 100, 5000  # the most that gaps are filled in from
@@ -38,13 +41,13 @@ class Numbers:
     sign : ndarray
         The monotonic constraint.
     log_origin, log_sd : ndarray
-        A skewed column also has a line in the logarithm of its position plus
+        A column may also have a line in the logarithm of its position plus
         ``log_origin``. That is 0 for the other columns.
     n_waves : ndarray
         The size of the curve, which is made of ramps if the column is constrained.
     knots : ndarray of shape (number of curves, 17)
         The positions at which the smoothed rank takes evenly spaced values.
-    has_gaps : ndarray
+    is_skewed, has_gaps : ndarray
     has_outliers : ndarray of shape (2, d)
         Whether values far below and far above the range have an effect of their own.
     imputer : ndarray of shape (columns with gaps, d + 1), or None
@@ -61,6 +64,7 @@ class Numbers:
     log_sd: Floats
     n_waves: Ints
     knots: Floats
+    is_skewed: Bools
     has_gaps: Bools
     has_outliers: Bools
     imputer: Floats | None = None
@@ -88,7 +92,7 @@ class Numbers:
 
     @cached_property
     def _reach(self) -> Floats:
-        return np.where(self.log_origin > 0, _LONG_REACH, 1.0)[:, None]
+        return np.where(self.is_skewed, _LONG_REACH, 1.0)[:, None]
 
     def positions(self, values: Floats) -> Floats:
         """Return the positions (d, n) of values (d, n); a gap stays NaN."""
@@ -201,6 +205,9 @@ def fit_numbers(
         origin = _log_origin(position, low / (high - low)) if is_curved else 0.0
         if is_curved:
             knots.append(_rank_knots(distinct, position, origin))
+        is_skewed = origin > 0
+        if not is_skewed and is_curved and n_rows >= _ROWS_FOR_LOG and low >= 0:
+            origin = _NEAR_ORIGIN
         outliers = np.nanmin(column) < low, np.nanmax(column) > high
         columns.append(j)
         described.append(
@@ -210,9 +217,10 @@ def fit_numbers(
                 min(most, len(distinct) - 1) * is_curved,
                 has_gaps,
                 *(outliers if signs[j] == 0 else (False, False)),
+                is_skewed,
             )
         )
-    table = np.array(described, dtype=np.float64).reshape(-1, 9).T.copy()
+    table = np.array(described, dtype=np.float64).reshape(-1, 10).T.copy()
     index = np.array(columns, dtype=np.intp)
     numbers = Numbers(
         columns=index,
@@ -225,7 +233,8 @@ def fit_numbers(
         n_waves=table[5].astype(np.intp),
         knots=np.array(knots).reshape(-1, _N_KNOTS),
         has_gaps=table[6] > 0,
-        has_outliers=table[7:] > 0,
+        has_outliers=table[7:9] > 0,
+        is_skewed=table[9] > 0,
     )
     if not numbers.has_gaps.any() or len(columns) > _IMPUTED_COLUMNS:
         return numbers

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from skdistreg import AdditiveRegressor
 from tests.cases.helpers import coverage
 
 
@@ -70,3 +71,11 @@ def test_the_models_own_error_covers_the_true_mean(make, rng, bend):
         shares.append(np.mean(np.abs(dist.mean() - mean[80:]) < 1.96 * np.sqrt(model)))
         assert np.median(model / noise) < 0.6
     assert 0.85 < np.mean(shares) < 0.995
+
+
+def test_a_steep_start_does_not_make_a_curve_ring(rng):
+    age = rng.uniform(0, 10, (1500, 1))
+    median = 3.4 + 6 * (1 - np.exp(-1.5 * age[:, 0])) + 2.1 * age[:, 0]
+    model = AdditiveRegressor().fit(age, median * rng.lognormal(0, 0.1, 1500))
+    slopes = np.diff(model.predict(np.linspace(3, 10, 71)[:, None])) / 0.1
+    assert np.abs(slopes - 2.1).max() < 1.5

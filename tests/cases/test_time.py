@@ -81,3 +81,10 @@ def test_series_of_very_different_sizes_share_a_table(make, rng):
     model = make(**LAST).fit(X[:600], y[:600])
     assert width(model, X[600::5]).max() < 0.5
     assert coverage(model, X[600:], y[600:]) > 0.75
+
+
+def test_one_days_luck_is_not_taken_for_a_cycle(make, rng):
+    X = days(250).merge(pd.DataFrame({"shop": list("abcdefgh")}), how="cross")
+    y = rng.normal(0, 3, 250).repeat(8) + rng.normal(size=2000)
+    model = make(**LAST).fit(X[:1776], y[:1776])
+    assert np.abs(model.predict(X[1776:])).max() < 1.5
