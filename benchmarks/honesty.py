@@ -5,7 +5,8 @@
 For each case of ``benchmarks/awkward.py`` this records
 
 - crps: the test CRPS over that of ignoring X and forecasting the training targets;
-- total: the average of the test rows' means over that of the training targets;
+- total: the average of the test rows' means over that of the training or the test
+  targets, whichever is nearer, or 1 between them, since a long tail makes both unsure;
 - above_50, above_99, above_995: the share of test targets above those quantiles, with
   ties broken at random;
 - mass, observed_mass: the forecast and the observed share of rows on a bound. For
@@ -70,7 +71,8 @@ def measure(model: Any, case: Case) -> dict[str, float]:
         "above_995": np.mean(pit > 0.995),
     }
     if case.has_total:
-        row["total"] = means.mean() / np.average(case.y, weights=weight)
+        seen = sorted([np.average(case.y, weights=weight), case.y_test.mean()])
+        row["total"] = means.mean() / np.clip(means.mean(), *seen)
     if bounds:
         y = case.y_test
         if not case.simulated:

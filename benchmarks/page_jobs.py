@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import (
@@ -65,8 +66,9 @@ def unseen_tables():
         {
             "tables": name,
             "number": str(len(rows)),
-            "CRPS over the best simple model's": f"{geometric_mean(rows['ratio']):.3f}",
-            "above 1.25": str((rows["ratio"] > 1.25).sum()),
+            "refused": str(np.isinf(rows["crps"]).sum()),
+            "CRPS over the best simple model's": f"{geometric_mean(rows['ratio'][np.isfinite(rows['ratio'])]):.3f}",
+            "above 1.25": str(rows["ratio"].between(1.25, np.inf, "neither").sum()),
             "wrong": str(wrong) if rows is made else "",
             "90% cover": f"{rows['coverage'].mean():.3f}",
             "mean fit s": number(rows["fit_seconds"].mean(), 2),

@@ -36,7 +36,7 @@ def parse_splits(text: str) -> list[int]:
     """Return the splits that text such as "0-4,7" names."""
     splits: set[int] = set()
     for part in text.split(","):
-        match = re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", part)
+        match = re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part)
         if not match or int(match[1]) > int(match[2] or match[1]):
             raise argparse.ArgumentTypeError(f"expected such as 0-4,7; got {text!r}")
         splits.update(range(int(match[1]), int(match[2] or match[1]) + 1))

@@ -150,3 +150,10 @@ def test_no_claim_falls_below_the_least_one_if_they_pile_up_there(rng):
     assert np.mean(dist.cdf(199.0) - dist.cdf(0.0)) < 1e-3
     on_floor = np.mean(dist.cdf(200.0) - dist.cdf(0.0))
     assert on_floor == pytest.approx(np.mean(y == 200), rel=0.3)
+
+
+def test_a_hurdle_does_not_read_claims_from_their_left_out_means(rng):
+    X, y = rng.normal(size=(3000, 6)), rng.gamma(2 * rng.poisson(0.1, 3000))
+    model = fit(X, y)
+    assert model.diagnostics_.crps_skill < 0.01  # there is nothing to learn
+    assert model.predict_dist(X[:500]).sf(0).std() < 0.02
