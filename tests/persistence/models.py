@@ -180,6 +180,10 @@ def fit_models():
             sk.WeightedCRPSRegressor(**draws | lone, monotonic_cst=[1, 0, 0]),
             y,
         ),
+        "statistic-array": (
+            sk.StatisticRegressor(sk.AdditiveRegressor(), statistic=[0.2, 0.9]),
+            y,
+        ),
         "residual-array": (
             sk.ResidualRegressor(Ridge(), forecaster=sk.MDNRegressor(**lone), cv=2),
             y,
@@ -219,6 +223,8 @@ def table_for(name):
 
 def forecasts(model, X):
     """Return arrays that between them depend on all of a model's state."""
+    if isinstance(model, sk.StatisticRegressor):
+        return {"statistic": model.predict(X[:6])}
     dist = sk.predict_dist(model, X[:6])
     mean = dist.mean()
     y = np.round(mean) + 1

@@ -44,7 +44,8 @@ def check_folder(folder, rtol):
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_models_of_every_released_format_forecast_as_they_did(number):
-    kinds = check_folder(HERE / f"stored/format{number}", rtol=1e-6)
+    # From format 3 on, some layers run in float32, whose rounding differs by processor.
+    kinds = check_folder(HERE / f"stored/format{number}", 1e-6 if number < 3 else 1e-4)
     assert kinds, "Run tests/persistence/make_stored_models.py for a new format."
     assert number < FORMAT or kinds == ESTIMATORS
 
