@@ -76,7 +76,7 @@ class Calibration:
         scores = collect_at(held.dist, score_ranges, held.ranges(), k, 2)
         totals: list[Totals] = []
         if is_exact and not (training.in_time_order or only_stretches):
-            totals = Totals.of_outputs(held)
+            totals = Totals.of_outputs(held.for_totals or held)
         maps = [
             fit_level_map(
                 scores[:, j],

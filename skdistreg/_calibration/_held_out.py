@@ -48,6 +48,8 @@ class HeldOutForecast:
         rows. Its other members have seen them, so only its totals mean anything.
     gain : float
         The ensemble's error on new rows, as a share of that of ``dist``.
+    for_totals : HeldOutForecast or None
+        Forecasts of more rows, seen or not, if these are too few to tell the totals.
     """
 
     dist: Distribution
@@ -55,6 +57,7 @@ class HeldOutForecast:
     training: TrainingTargets
     ensemble: Distribution | None = None
     gain: float = 1.0
+    for_totals: "HeldOutForecast | None" = None
 
     @property
     def shares(self) -> Floats:

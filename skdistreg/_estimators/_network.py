@@ -182,6 +182,11 @@ validation_fraction_ : float
         if fitting.split.validates:
             model = self._tuned(model, held := fitting.held_out())
             model, forecast = held.forecast(model)
+            if method.trains_jointly and self.calibrate and not encoded.validation:
+                everyone = HeldOut.of_folds(
+                    encoded, source.folds(encoded.rows).order[None]
+                )
+                forecast = replace(forecast, for_totals=everyone.forecast(model)[1])
 
         fitted = _describe(fitting.split, fitting.settings, history)
         if streaming and start:

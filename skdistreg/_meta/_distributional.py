@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from tqdm.auto import tqdm
@@ -194,6 +195,13 @@ def _choose_parts(encoded: Encoded) -> list[str]:
     if encoded.rows.n_parts.sum() < FEWEST_ROWS_TO_SPLIT:
         # Networks hold no rows out then, so they could not be weighed.
         unfit |= {"mixture", "neighbors", *["network"] * (encoding.n_outputs == 1)}
+    elif not censoring and encoding.n_outputs == 1:
+        counts = np.bincount(
+            np.unique(encoded.rows.y, return_inverse=True)[1].ravel(),
+            encoded.rows.n_parts,
+        )
+        if counts.sum() - counts.max() < min(FEWEST_ROWS_TO_SPLIT, counts.max()):
+            return ["additive"]  # a handful of claims cannot weigh any parts
     names = [
         name
         for name, kind in _KINDS.items()

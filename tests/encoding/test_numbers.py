@@ -1,5 +1,7 @@
 """Scaling, clipping and whitening of numeric columns, dense and sparse."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -131,7 +133,6 @@ def test_sparse_weights_equal_repeats_however_stored(rng):
     assert padded.nnz == 300  # the caller's matrix is left as it was
 
 
-@pytest.mark.filterwarnings("ignore:.*far outside its training range")
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("condition", [True, False])
 @given(
@@ -140,4 +141,6 @@ def test_sparse_weights_equal_repeats_however_stored(rng):
 def test_any_floats_give_finite_features(form, condition, X):
     encoding, rows = fit(form(X[:60]), condition=condition)
     assert np.isfinite(dense(rows.features)).all()
-    assert np.isfinite(dense(encoding.queries(X, "Model").features)).all()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*far outside its training range")
+        assert np.isfinite(dense(encoding.queries(X, "Model").features)).all()

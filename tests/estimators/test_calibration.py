@@ -69,17 +69,12 @@ def test_repeated_rows_with_attributes_of_their_level_are_learned(make, n_levels
 
 def test_the_means_of_claims_add_up_to_their_total(make, name):
     X, y = simulate(claims, 1500)
-    # The kernel counts steps, and DENSE's members hold out the same rows, so its
-    # total is only as sure as their sample.
-    params = {
-        KERNEL: {"n_members": 6, "max_iter": 60},
-        "DENSE": {"validation_fraction": 0.6},
-    }
+    params = {KERNEL: {"n_members": 6, "max_iter": 60}, "DENSE": {}}
     model = make(name, **params.get(name, {"max_iter": 4, "n_members": 5}), **POSITIVE)
-    dist = model.fit(X, y).predict_dist(X * [1, -1])  # other rows with the same risks
-    assert dist.mean().sum() == pytest.approx(
-        y.sum(), rel=0.1 if name == "DENSE" else 0.05
-    )
+    # A model that recalls its training rows gets others, with the same risks.
+    is_local = name in (KERNEL, "NeighborsCRPS", "Pooled")
+    dist = model.fit(X, y).predict_dist(X * [1, -1] if is_local else X)
+    assert dist.mean().sum() == pytest.approx(y.sum(), rel=0.05)
     assert dist.cdf(0).mean() == pytest.approx(np.mean(y == 0), abs=0.02)
 
 
