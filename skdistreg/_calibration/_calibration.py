@@ -93,7 +93,12 @@ class Calibration:
             np.inf,
         )
         if totals and is_amount and not (support.integer or training.has_exposure):
-            calibration = cls(maps, stretch=totals[0].stretch(maps[0]))
+            rows, mean = (held.for_totals or held).first(len(totals[0].shares)), None
+            if not block.discrete:  # whose tail reaches beyond any grid of quantiles
+                mean = float(
+                    rows.shares @ rows.map(calibration.apply).whole.mean().ravel()
+                )
+            calibration = cls(maps, stretch=totals[0].stretch(maps[0], mean))
         if block.discrete and is_exact:
             some = held.first(_SMOOTHING_ROWS)
             likelihoods = collect_at(

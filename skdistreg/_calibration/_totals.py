@@ -36,8 +36,8 @@ class Totals:
         Each forecast's probability of the two bounds.
     shares : ndarray of shape (n,)
     wanted, tolerance : ndarray of shape (3,)
-    zero : float
-        Where a target of 0 lies in that unit.
+    zero, unit : float
+        Where a target of 0 lies in that unit, and the unit's size.
     """
 
     quantiles: Floats
@@ -46,6 +46,7 @@ class Totals:
     wanted: Floats
     tolerance: Floats
     zero: float
+    unit: float
 
     @classmethod
     def of_outputs(cls, held: HeldOutForecast) -> list[Self]:
@@ -87,12 +88,22 @@ class Totals:
         quantiles = shares @ ((measures[:, 3:] - mean) / unit).clip(-1e100, 1e100)
         quantiles += shares @ forecast[:, 0] - np.diff(_LEVELS) @ quantiles
         return cls(
-            quantiles, forecast[:, 1:].T, shares, wanted, tolerance, float(-mean / unit)
+            quantiles,
+            forecast[:, 1:].T,
+            shares,
+            wanted,
+            tolerance,
+            float(-mean / unit),
+            float(unit),
         )
 
-    def stretch(self, level_map: ProbitMap) -> float:
-        """Return the factor on a positive target that mends what a map leaves wrong."""
+    def stretch(self, level_map: ProbitMap, mean: float | None = None) -> float:
+        """Return the factor on a positive target that mends what a map leaves wrong.
+
+        ``mean`` is the average mean under the map, if the quantiles tell it too roughly.
+        """
         total = np.diff(level_map.below(_LEVELS)) @ self.quantiles - self.zero
+        total = total if mean is None else mean / self.unit
         wanted, slack = self.wanted[0] - self.zero, self.tolerance[0]
         if not min(total, wanted) > 0:
             return 1.0

@@ -69,7 +69,7 @@ def test_repeated_rows_with_attributes_of_their_level_are_learned(make, n_levels
 
 def test_the_means_of_claims_add_up_to_their_total(make, name):
     X, y = simulate(claims, 1500)
-    params = {KERNEL: {"n_members": 6, "max_iter": 60}, "DENSE": {}}
+    params = {KERNEL: {"n_members": 6, "max_iter": 60}, "DENSE": {"max_iter": 4}}
     model = make(name, **params.get(name, {"max_iter": 4, "n_members": 5}), **POSITIVE)
     # A model that recalls its training rows gets others, with the same risks.
     is_local = name in (KERNEL, "NeighborsCRPS", "Pooled")

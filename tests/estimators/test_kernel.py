@@ -90,7 +90,7 @@ def test_a_training_row_is_left_out_of_its_own_forecast(groups):
     without = replace(model, cells=[cell])
     row = inputs.take(slice(1))
     left_out = model.posterior(row, np.array([0]))
-    for name, expected in vars(without.evidence(row, np.array([-1]))).items():
+    for name, expected in vars(without.posterior(row, np.array([-1]))).items():
         assert_allclose(getattr(left_out, name), expected, 1e-6, 1e-9, err_msg=name)
 
 
