@@ -16,7 +16,7 @@ from benchmarks.report import geometric_mean, mean_and_error, number
 
 RESULTS = Path(__file__).parent / "results"
 OUT = Path(__file__).parents[1] / "docs" / "results"
-OURS = ["distributional", "weighted"]
+OURS = ["distributional"]
 PEERS = [
     "extra_trees",
     "random_forest",

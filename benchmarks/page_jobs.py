@@ -13,7 +13,6 @@ from benchmarks import (
     real_tables,
     report,
     scoringbench,
-    small_tables,
 )
 from benchmarks.awkward import CASES
 from benchmarks.report import geometric_mean, number
@@ -98,13 +97,6 @@ def large_tables():
     ]
 
 
-def small():
-    """Return the CRPS over that of the better textbook model, by table."""
-    methods = ["distributional", *small_tables.PEERS]
-    table = small_tables.compare(report.load_results(RESULTS / "small", methods))
-    return [{"table": name} | _cells(row, 2) for name, row in table[methods].iterrows()]
-
-
 def _honesty():
     results = pd.read_csv(honesty.RESULTS).query("seed == 0")
     return results.assign(missed=honesty.misses(results)["missed"])
@@ -144,7 +136,6 @@ MAKERS = [
     pretrained,
     effort_curve,
     large_tables,
-    small,
     honesty_by_case,
     whole_job,
 ]
