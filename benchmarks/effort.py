@@ -38,8 +38,8 @@ def measure(method: str, name: str) -> Row:
     task = real_tables.load(name)
     with one_thread(), warnings.catch_warnings(action="ignore"):
         start = process_time()
-        if method in peers.METHODS:
-            model = peers.METHODS[method](Problem(name, 0, task.X, task.y)).fit()
+        if method in peers.PEERS:
+            model = peers.PEERS[method](Problem(name, 0, task.X, task.y)).fit()
         elif method in EFFORTS:
             model = DistributionalRegressor(
                 effort=EFFORTS[method], random_state=0, device="cpu"
