@@ -19,7 +19,7 @@ import pandas as pd
 from benchmarks import broad, peers, real_tables
 from benchmarks.problems import Problem
 from benchmarks.runner import one_thread
-from benchmarks.simple_models import geometric_mean
+from benchmarks.simple_models import SLACK, geometric_mean
 from benchmarks.store import Ledger, Row
 from skdistreg import AdditiveRegressor, DistributionalRegressor
 
@@ -57,6 +57,10 @@ def curve(results: pd.DataFrame) -> pd.DataFrame:
         results.pivot(index="table", columns="method", values=v).dropna()
         for v in ("crps", "fit_seconds")
     )
+    simple = pd.read_csv(
+        broad.RESULTS / "real_tables" / "simple.csv", index_col="table"
+    )
+    crps = crps.add(SLACK * simple["ignoring_x"][crps.index], axis=0)
     ratios = crps.div(crps["effort=1"], axis=0)
     summary = {
         "CRPS, geometric mean": ratios.apply(geometric_mean),

@@ -66,13 +66,14 @@ def unseen_tables():
             "tables": name,
             "number": str(len(rows)),
             "refused": str(np.isinf(rows["crps"]).sum()),
-            "CRPS over the best simple model's": f"{geometric_mean(rows['ratio'][np.isfinite(rows['ratio'])]):.3f}",
+            "CRPS over the best simple model's": f"{ratio:.3f}",
             "above 1.25": str(rows["ratio"].between(1.25, np.inf, "neither").sum()),
             "wrong": str(wrong) if rows is made else "",
             "90% cover": f"{rows['coverage'].mean():.3f}",
             "mean fit s": number(rows["fit_seconds"].mean(), 2),
         }
         for name, rows in groups.items()
+        for ratio in [broad.summarise(rows)["CRPS over the best simple model"]]
     ]
 
 

@@ -47,7 +47,14 @@ def headlines(tables: dict[str, pd.DataFrame]) -> list[str]:
 def readme(tables: dict[str, pd.DataFrame]) -> str:
     """Return the README with its list of figures written anew."""
     items = (
-        textwrap.fill(text, 96, initial_indent="- ", subsequent_indent="  ") + "\n"
+        textwrap.fill(
+            text,
+            96,
+            initial_indent="- ",
+            subsequent_indent="  ",
+            break_on_hyphens=False,
+        )
+        + "\n"
         for text in headlines(tables)
     )
     before, _, after = _GENERATED.split(README.read_text("utf-8"))
