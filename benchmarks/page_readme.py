@@ -22,17 +22,18 @@ def headlines(tables: dict[str, pd.DataFrame]) -> list[str]:
     speed = pd.read_csv(SPEED, index_col="task")
     fit, forecast = speed.loc["fit"], speed.loc["99 quantiles of 10,000 rows"]
     return [
-        f"On {real['number']} real tables that shaped none of its defaults, its CRPS is "
-        f"**{skill:.2f} times that of the best of three simple models**, and "
-        f"{float(real['90% cover']):.0%} of the targets lie in its 90% intervals. A fit on "
-        f"their 600 rows or fewer takes {real['mean fit s']} seconds on average. Of "
-        f"{made['number']} generated awkward tables, it gets {made['wrong']} plainly wrong.",
+        f"On {real['number']} real tables that shaped none of its defaults, its CRPS "
+        f"is **{skill:.2f} times that of the best of three simple models**, and "
+        f"{float(real['90% cover']):.0%} of the targets lie in its 90% intervals. A "
+        f"fit on their 600 rows or fewer takes {real['mean fit s']} seconds on "
+        f"average. Of {made['number']} generated awkward tables, it gets "
+        f"{made['wrong']} plainly wrong.",
         f"On {len(own)} ScoringBench tables its CRPS is **{mean['distributional']:.2f} "
         "times that of TabICL v2** (geometric mean), where TabPFN 2.5 has "
         f"{mean['tabpfn_2.5 (published)']:.2f} and a tuned RealMLP "
         f"{mean['realmlp_tuned (published)']:.2f}. Their scores are the published "
-        "ones, model-transcribed. The defaults were developed on other folds of the same tables, so "
-        "expect less on yours.",
+        "ones, model-transcribed. The defaults were developed on other folds of the "
+        "same tables, so expect less on yours.",
         f"It loses to TabICL on {(own > 1).sum()} of those tables, by up to "
         f"{own.max() - 1:.0%}.",
         f"On the UCI benchmark its CRPS is {float(uci['without naval']):.2f} times "

@@ -57,7 +57,7 @@ def fit_additive(problem: AdditiveProblem) -> AdditiveFit:
 
 
 def _lines_win_ahead(problem: AdditiveProblem) -> bool:
-    """Tell whether plain lines forecast the last two fifths of rows in time clearly best.
+    """Tell whether plain lines forecast the last two fifths of the rows clearly best.
 
     Left-out rows lie among the others, and cannot tell how a model goes on beyond them.
     A drifting level and a curve stop there, while a line in a lag follows the series.

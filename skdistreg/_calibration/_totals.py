@@ -100,9 +100,10 @@ class Totals:
     def stretch(self, level_map: ProbitMap, mean: float | None = None) -> float:
         """Return the factor on a positive target that mends what a map leaves wrong.
 
-        ``mean`` is the average mean under the map, if the quantiles tell it too roughly.
+        ``mean`` is the average mean under the map, if the quantiles tell it too
+        roughly.
         """
-        total = np.diff(level_map.below(_LEVELS)) @ self.quantiles - self.zero
+        total = float(np.diff(level_map.below(_LEVELS)) @ self.quantiles - self.zero)
         total = total if mean is None else mean / self.unit
         wanted, slack = self.wanted[0] - self.zero, self.tolerance[0]
         if not min(total, wanted) > 0:

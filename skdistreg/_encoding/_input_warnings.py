@@ -181,10 +181,10 @@ def warn_of_unlearned_levels(
         counts *= spec.look_up(column.levels)[:-1] == 0
         if spec.levels and counts.max(initial=0) >= _LEARNABLE_ROWS:
             warn_user(
-                f"{table.title(j)} holds levels that the first fit did not see, such as "
-                f"{column.levels[counts.argmax()]!r}. Further training cannot tell them "
-                "from other unknown levels, whose forecasts they move. Fit afresh, with "
-                "warm_start=False, to learn them."
+                f"{table.title(j)} holds levels that the first fit did not see, such "
+                f"as {column.levels[counts.argmax()]!r}. Further training cannot tell "
+                "them from other unknown levels, whose forecasts they move. Fit "
+                "afresh, with warm_start=False, to learn them."
             )
 
 
