@@ -174,6 +174,8 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     known = (weight @ informative + 1) / (weight.sum() + 1)
     # Censoring hides part of the targets' spread.
     link = replace(link, scale=link.scale / np.sqrt(known))
+    if problem.has_zeros:
+        link = replace(link, floor=least_positive(problem.y) / 2)
     ranges = Ranges.of(problem, link, law)
     sd = _fit_constant_spread(task, smoother, ranges, link, 25 if rounds else 10)
     spread = None

@@ -22,7 +22,6 @@ _SCORED_ROWS = 1000
 _MARGIN = 1.0  # standard errors by which a form must beat the first one
 _VETO = 1.0  # standard errors by which a worse CRPS rules a transformation out
 _REFUND_SHARE = 0.25  # of the positive total; larger losses rule out a log link
-_EARLY_EVENTS = 0.05  # the share of censored targets at 0 that is no mass, but rounding
 
 
 def candidates(problem: AdditiveProblem) -> list[Fitter]:
@@ -77,17 +76,20 @@ def _log_mean_candidates(problem: AdditiveProblem) -> list[Fitter]:
 
 def _censored_candidates(problem: AdditiveProblem) -> list[Fitter]:
     y = problem.y
-    upper = y if problem.ends is None else problem.ends[:, 1]
-    is_positive = problem.offset is None and y.min() >= 0 and y.max() > 1e-300
-    has_mass = np.mean(upper <= 0) > _EARLY_EVENTS and problem.entry is None
-    is_positive &= problem.support.integer or not has_mass
-    name: LinkName = "log" if is_positive else "identity"
     laws = [NORMAL, LOGISTIC]
-    if is_positive:
-        laws = [EXTREME_VALUE, *laws, LARGEST_VALUE]
-    found: list[Fitter] = [partial(fit_censored, name=name, law=law) for law in laws]
-    if is_positive and y.mean() > 3 * y.std():  # a Gaussian would stay positive too
-        found.append(partial(fit_censored, name="identity", law=NORMAL))
+    plain: list[Fitter] = [partial(fit_censored, name="identity", law=w) for w in laws]
+    if (
+        problem.offset is not None
+        or problem.support.lower.item() < 0
+        or y.max() < 1e-300
+    ):
+        return plain
+    laws = [EXTREME_VALUE, *laws, LARGEST_VALUE]
+    found: list[Fitter] = [partial(fit_censored, name="log", law=law) for law in laws]
+    if problem.has_zeros:  # which may be a mass that no logarithm reaches
+        found += [partial(fit_censored, name="sqrt", law=NORMAL), plain[0]]
+    elif y.mean() > 3 * y.std():  # a Gaussian would stay positive too
+        found.append(plain[0])
     return found
 
 

@@ -29,7 +29,8 @@ class Link:
     The model works in standard units: a value on the link's scale is ``centre`` plus
     ``scale`` times one in those. So that neither an extrapolation nor a heavy tail can
     make a forecast explode, the inverse link goes on as a straight line where the
-    location exceeds ``ceiling``, and where a single value exceeds ``top``.
+    location exceeds ``ceiling``, and where a single value exceeds ``top``. Under a log
+    link, a value below ``floor`` is 0, so that some targets may be.
     """
 
     name: LinkName
@@ -37,6 +38,7 @@ class Link:
     scale: float
     top: float
     ceiling: float = np.inf
+    floor: float = 0.0
 
     def with_ceiling(self, fitted: Floats) -> Self:
         """Return the link with its ceiling above fitted locations in standard units."""
@@ -62,7 +64,8 @@ class Link:
             return inside * (2 * np.maximum(location, 0.0) - inside) * exposure
         rate = location - log_exposure(exposure)
         above = np.maximum(rate - self.top, 0.0)
-        return np.exp(np.minimum(rate, self.top)) * (1 + above) * exposure
+        values = np.exp(np.minimum(rate, self.top)) * (1 + above)
+        return np.where(values < self.floor, 0.0, values) * exposure
 
 
 def log_exposure(exposure: Floats) -> Floats:

@@ -84,6 +84,11 @@ class AdditiveProblem:
         return self.monotonic is not None and bool(np.any(self.monotonic))
 
     @property
+    def has_zeros(self) -> bool:
+        """Whether a target is known to be no more than 0."""
+        return bool((self.y if self.ends is None else self.ends[:, 1]).min() <= 0)
+
+    @property
     def is_censored(self) -> bool:
         """Whether any target is censored or had a delayed entry."""
         return self.ends is not None or self.entry is not None

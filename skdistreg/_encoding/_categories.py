@@ -1,6 +1,6 @@
 """Encode a column of labels: which levels are told apart, and how they are matched."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -71,7 +71,7 @@ def fit_category(
 ) -> CategoryColumn:
     """Choose the levels to tell apart; ``others`` are the table's other columns.
 
-    The levels and the words of a ``hidden`` column give no features.
+    The levels of a ``hidden`` column give no features, but its words still do.
     """
     names = [None, *column.levels]
     seen = _count(column, merged, merged.count)
@@ -94,7 +94,7 @@ def fit_category(
         group=None if hidden else group,
         matches_spellings=True,
         unknown_share=float(1 - known),
-        text=replace(text, words=[]) if text and hidden else text,
+        text=text,
     )
 
 

@@ -33,7 +33,7 @@ from ._input_warnings import (
     warn_of_unknown_values,
 )
 from ._layout import Features, Layout
-from ._log_scale import fit_log_scale
+from ._log_scale import fit_lifetime_scale, fit_log_scale
 from ._measures import MeasureColumn
 from ._rows import Queries, Remainder, Rows
 from ._sparse import SparseEncoding, encode_sparse
@@ -256,11 +256,16 @@ class Encoding:
         return replace(self, targets=targets, baseline=baseline)
 
     def on_log_scale(self, rows: Rows) -> "Encoding | None":
-        """Return this encoding with a logarithmic target, if that has a long tail."""
-        if self.n_outputs > 1:
+        """Return this encoding with a logarithmic target, if that suits the rows.
+
+        It suits a long tail, and censored targets that have a bound of 0.
+        """
+        if self.n_outputs > 1 or self.targets.constant.all():
             return None
         weight = np.maximum(rows.weight / rows.weight.max(), 1e-100)
-        if (curve := fit_log_scale(rows.y[:, 0], weight)) is None:
+        is_lifetime = rows.ends is not None and self.targets.lower.item() == 0
+        fit_scale = fit_lifetime_scale if is_lifetime else fit_log_scale
+        if (curve := fit_scale(rows.y[:, 0], weight)) is None:
             return None
         return replace(self, targets=replace(self.targets, log_scale=curve))
 

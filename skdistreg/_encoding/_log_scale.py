@@ -1,4 +1,4 @@
-"""A logarithmic scale on which to train, for a target with a long tail."""
+"""A logarithmic scale on which to train, for lifetimes and long tails."""
 
 import numpy as np
 
@@ -31,6 +31,20 @@ def fit_log_scale(y: Floats, weight: Floats) -> Curve | None:
         if end / _LONG_TAIL > middle:
             return _standardised(y, weight, side * origin, max(unit, 1e-12 * end))
     return None
+
+
+def fit_lifetime_scale(y: Floats, weight: Floats) -> Curve | None:
+    """Return such a map for censored targets y (n,) that have a bound of 0.
+
+    It turns linear below as many positive targets as there are zeros, so a forecast
+    reaches the bound about as often as targets do. It is None if none is positive.
+    """
+    if not (positive := y > 1e-300).any():
+        return None
+    unit = quantile(
+        y[positive], weight[positive], np.average(~positive, weights=weight)
+    )
+    return _standardised(y, weight, 0.0, max(unit, 1e-12 * y.max()))
 
 
 def _standardised(y: Floats, weight: Floats, origin: float, unit: float) -> Curve:

@@ -151,7 +151,7 @@ class Fitting:
         return replace(fitting._encoded_by(encoding).train()[0], rate=validated.rate)
 
     def on_best_scale(self) -> Self:
-        """Return the fitting on a logarithmic scale, if the target has a long tail.
+        """Return the fitting on a logarithmic scale, if that suits the target.
 
         That scale gives small targets the attention that the CRPS denies them. Both
         are tried briefly, and the plain one stays if held-out rows clearly prefer it.

@@ -53,7 +53,8 @@ class Finish:
             return cls(smoothing=PAPER_SMOOTHING)
         if len(target.constant) > 1 or target.constant[0]:
             return cls()
-        if encoded.encoding.monotonic:
+        # In its own units, the lower tail of a lifetime would reach the bound of 0.
+        if encoded.encoding.monotonic or (target.log_scale and rows.ends is not None):
             return cls(tails=Tails.unbounded(), keeps_order=True)
         weight = np.maximum(rows.weight / rows.weight.max(), 1e-100)
         return cls(tails=Tails.fit(rows.y[:, 0], weight, target))

@@ -1,6 +1,6 @@
 """The typed dataset that a fit reads once, and that all its methods start from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -91,7 +91,9 @@ class DistinctRows:
         group, late = observed.group, None
         if declared.in_time_order and declared.late_share != 0:
             late = latest_rows(len(observed.y), group, declared.late_share)
-        merged = merge_rows(parsed, observed.outcomes(), observed.weight, group, late)
+        merged = merge_rows(
+            parsed, observed.outcomes(), observed.weight, group, late, observed.ends
+        )
         late = None if late is None else late[merged.index]
         distinct = observed.take(merged.index)
         return cls(table, parsed, observed.index, merged, distinct, late)
@@ -125,11 +127,18 @@ class Dataset:
 
     @cached_property
     def evident_support(self) -> DeclaredSupport:
-        """The support with a further bound wherever the targets pile up on an end."""
-        observed = self.rows.observed
+        """The support with the further bounds that the targets show.
+
+        Exact targets show one wherever they pile up on an end. Censored ones, such as
+        lifetimes, have a bound of 0 unless one of them is known to lie below.
+        """
+        observed, support = self.rows.observed, self.support
         if observed.ends is not None:
-            return self.support
-        return with_evident_bounds(self.support, observed.y, self.rows.merged.count)
+            lower, upper = observed.ends.T
+            if np.any((observed.y[:, 0] < 0) | ((lower < 0) & (upper <= 0))):
+                return support
+            return replace(support, lower=np.nan_to_num(support.lower, neginf=0.0))
+        return with_evident_bounds(support, observed.y, self.rows.merged.count)
 
 
 def _warn_of_events(y: Floats) -> None:

@@ -50,7 +50,12 @@ def duplicates_share(count: Floats, n_parts: Ints) -> Floats:
 
 
 def count_parts(
-    group: Ints, y: Floats, weight: Floats, count: Floats, is_complete: bool
+    group: Ints,
+    y: Floats,
+    weight: Floats,
+    count: Floats,
+    is_complete: bool,
+    is_range: NDArray[np.bool_],
 ) -> Ints:
     """Return into how many parts each distinct row is cut.
 
@@ -63,6 +68,8 @@ def count_parts(
         Each row's weight, and how often it was seen.
     is_complete : bool
         Whether the features are categories, and take every combination of their levels.
+    is_range : ndarray of shape (n,)
+        Whether the target is censored, which many rows can be at the same limit.
     """
     n, share = len(count), weight / weight.sum()
     if n > _TOTAL_PARTS and group[-1] == n - 1 and count.max() == 1:
@@ -70,7 +77,7 @@ def count_parts(
     other_outcomes = np.bincount(group)[group] > 1
     targets = y[:, 0] if y.shape[1] == 1 else y
     outcome = np.unique(targets, axis=0, return_inverse=True)[1].ravel()
-    common_outcome = np.bincount(outcome)[outcome] > 1
+    common_outcome = (np.bincount(outcome)[outcome] > 1) | is_range
     recurs = other_outcomes & common_outcome
     has_exceptions = _has_lone_exceptions(group, outcome, count)
 

@@ -42,11 +42,12 @@ def merge_rows(
     weight: Floats,
     groups: NDArray[np.intp] | None = None,
     late: NDArray[np.bool_] | None = None,
+    ends: Floats | None = None,
 ) -> Merged:
     """Sort rows by a 64-bit hash of X, then by y's value, and merge equal ones.
 
     Rows of different ``groups`` stay apart, and none is cut into parts. The rows
-    that are ``late`` stay apart from the others.
+    that are ``late`` stay apart from the others. ``ends`` has any censored ranges.
     """
     hashes = _hash_columns(X, len(y)) if isinstance(X, list) else _hash_sparse(X)
     for labels in groups, late:
@@ -78,7 +79,8 @@ def merge_rows(
         parts = thinned(copies)
     else:
         is_complete = isinstance(X, list) and _is_complete(X, index, n_cells)
-        parts = count_parts(cell, y[index], total, count, is_complete)
+        is_range = np.zeros(len(y), bool) if ends is None else ends[:, 0] < ends[:, 1]
+        parts = count_parts(cell, y[index], total, count, is_complete, is_range[index])
     return Merged(index, total, count, parts, place_of_row)
 
 
