@@ -114,7 +114,8 @@ class Features:
         dense, rest = self._assemble(pieces, n)
         if self.is_joint[0]:
             dense[1 : 1 + len(smooth)] = smooth
-        new_levels = np.array(codes).reshape(-1, n) < 0
+        is_new = list(map(Category.is_new, self.categories, labels, codes))
+        new_levels = np.array(is_new, dtype=bool).reshape(-1, n)
         excess = self.numbers.excess(positions)
         return Basis(dense.T, rest, gaps, excess, new_levels, leads)
 

@@ -1,7 +1,7 @@
 """The basis of columns of labels: an indicator for each level and for each word."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from .._checks import Floats
 from .._table._reading import Labels
-from .._table._spelling import plain_spelling, words_in
-from ..distributions._internal import Ints
+from .._table._spelling import match_levels, plain_spelling, words_in
+from ..distributions._internal import Bools, Ints
 from ._terms import Term
 
 _FEW_LEVELS = 16  # a column with more may be text
@@ -38,12 +38,15 @@ class Category:
         The words that have an effect.
     new_share : float
         The share of training rows whose level no other row has.
+    accepted : list of str
+        Levels that have no effect, but are not new: another method has learned them.
     """
 
     column: int
     levels: list[str | None]
     words: list[str]
     new_share: float
+    accepted: list[str] = field(default_factory=list)
 
     def terms(self) -> list[Term]:
         """Return the terms, in the order of the basis."""
@@ -76,6 +79,14 @@ class Category:
         for i in np.flatnonzero(used & (codes < 0)):
             codes[i] = self._spellings.get(plain_spelling(names[i]), -1)
         return codes[labels.codes]
+
+    def is_new(self, labels: Labels, codes: Ints) -> Bools:
+        """Tell which rows, given their `codes`, hold a level that is new to all."""
+        if not self.accepted:
+            return codes < 0
+        return (codes < 0) & (match_levels(labels.levels, self.accepted) == 0)[
+            labels.codes
+        ]
 
     def entries(self, labels: Labels, codes: Ints) -> Entries:
         """Return the indicators of the rows' levels and words."""

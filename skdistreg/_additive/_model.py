@@ -1,7 +1,8 @@
 """A fitted additive model, and its forecasts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -84,6 +85,14 @@ class Additive:
     def row_floats(self) -> int:
         """About how many numbers the forecast of one row holds."""
         return 2 * N_ATOMS
+
+    def accepting(self, levels: dict[int, list[str]]) -> Self:
+        """Return the model for which these levels, by column, are no longer new."""
+        categories = [
+            replace(c, accepted=c.accepted + levels.get(c.column, []))
+            for c in self.features.categories
+        ]
+        return replace(self, features=replace(self.features, categories=categories))
 
     def estimate(self, parsed: Parsed, posterior: Posterior | None = None) -> Estimates:
         """Return each row's estimates, by default from the model's own posterior."""

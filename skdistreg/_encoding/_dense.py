@@ -1,7 +1,7 @@
 """Encode the columns of a table as one matrix, [continuous | plain | codes]."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -10,6 +10,7 @@ from .._checks import Floats
 from .._table._merging import Merged
 from .._table._parsing import Kind
 from .._table._reading import Column, Labels
+from .._table._spelling import match_levels
 from . import _whitening as whitening
 from ._categories import CategoryColumn, fit_category
 from ._layout import Layout
@@ -23,6 +24,14 @@ FittedColumn = CategoryColumn | MeasureColumn
 
 
 @dataclass(frozen=True)
+class LaterLevels:
+    """The levels of a column that were first seen in a warm start."""
+
+    column: int
+    levels: list[str]
+
+
+@dataclass(frozen=True)
 class DenseEncoding:
     """How the columns of a table are encoded; ``condition`` is `encode_dataset`'s."""
 
@@ -30,6 +39,14 @@ class DenseEncoding:
     condition: bool
     columns: list[FittedColumn]
     whitening: Whitening | None
+    later: list[LaterLevels] = field(default_factory=list)
+
+    def with_all_levels(self, j: int) -> CategoryColumn:
+        """Return a categorical column's description, with its later levels as well."""
+        spec = self.columns[j]
+        assert isinstance(spec, CategoryColumn)
+        later = [name for e in self.later if e.column == j for name in e.levels]
+        return replace(spec, levels=[*spec.levels, *later]) if later else spec
 
 
 def fit_dense(
@@ -114,6 +131,12 @@ def encode_dense(
         if copies:
             z = _standardised(columns, specs, copies.columns, rows)
             block[:, place["plain"] : first_code] = whitening.whiten(z, copies)
+    for position, entry in enumerate(encoding.later, -len(encoding.later)):
+        labels = columns[entry.column]
+        assert isinstance(labels, Labels)
+        out[:, position] = match_levels(labels.levels, entry.levels)[
+            labels.codes[index]
+        ]
     return out
 
 

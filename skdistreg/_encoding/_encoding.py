@@ -114,11 +114,13 @@ class Encoding:
         )
         return replace(queries, later_dates=self._later_dates(parsed, table))
 
-    def read(self, given: Given, owner: str, declared: Declared) -> DistinctRows:
-        """Read further rows to train or validate on."""
+    def read(
+        self, given: Given, owner: str, declared: Declared, checks_values: bool = True
+    ) -> DistinctRows:
+        """Read further rows to train or validate on, and warn of unknown values."""
         table = self._read(given.X, owner, given.names.X)
         observed = Observed.of(given, given.targets(table.shape[0]), self.declared)
-        parsed = self._parse(table, observed.index)
+        parsed = self._parse(table, observed.index, checks_values)
         exposure = self.baseline.columns[1] if self.baseline else None
         return DistinctRows.of(table, parsed, observed, exposure, declared)
 
@@ -287,7 +289,9 @@ class Encoding:
             X, owner, name, self.n_features, names, self.column_labels
         )
 
-    def _parse(self, table: Table, kept: NDArray[np.intp]) -> Parsed:
+    def _parse(
+        self, table: Table, kept: NDArray[np.intp], checks_values: bool = True
+    ) -> Parsed:
         if self.sparse and table.is_sparse:
             return parse_sparse(table.data[kept], table)
         columns, kinds = kept_columns(table, kept), self.kinds
@@ -295,7 +299,8 @@ class Encoding:
         if isinstance(self.inputs, SparseEncoding):
             return parse_sparse(np.array(parsed, dtype=np.float64).T, table)
         check_time_zones(table, columns, kinds, self.zoned)
-        warn_of_unknown_values(table, parsed, self.inputs)
+        if checks_values:
+            warn_of_unknown_values(table, parsed, self.inputs)
         return parsed
 
     def _encode(

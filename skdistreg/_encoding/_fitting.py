@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._additive import AdditiveFit, Estimates
 from .._censoring import Side, sides
-from .._table import Dataset, Declared, Given
+from .._table import Dataset, Declared, DistinctRows, Given
 from .._table._parsing import has_category_dtype
 from ._baseline import Baseline
 from ._dense import DenseEncoding, fit_dense
@@ -17,8 +17,10 @@ from ._guide import Guide
 from ._input_warnings import (
     check_time_zones,
     warn_of_lost_columns,
+    warn_of_unknown_values,
     warn_of_unlearned_levels,
 )
+from ._later_levels import unlearned_levels, with_levels
 from ._rows import Remainder, Rows
 from ._sparse import SparseEncoding, fit_sparse
 from ._targets import fit_targets
@@ -131,15 +133,15 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
 
 
 def encode_further(
-    encoding: Encoding, given: Given, declared: Declared, owner: str
+    encoding: Encoding, given: Given, declared: Declared, owner: str, grows: bool
 ) -> Encoded:
     """Encode more training rows for a fitted model, whose bounds they may disprove.
 
     Rows in time order get a new guide, since the old one stops at its own last date.
+    If the model ``grows``, new levels get features.
     """
-    distinct = encoding.read(given, owner, declared)
-    if isinstance(distinct.parsed, list) and isinstance(encoding.inputs, DenseEncoding):
-        warn_of_unlearned_levels(distinct.table, distinct.parsed, encoding.inputs)
+    distinct = encoding.read(given, owner, declared, checks_values=False)
+    encoding = _meet_levels(encoding, distinct, grows)
     remainder, estimates = Remainder.of(distinct, encoding.baseline, "y"), None
     if (guide := encoding.guide) and declared.in_time_order:
         offset, exposure = (
@@ -165,3 +167,22 @@ def encode_further(
     rows = encoding.encode_rows(distinct, remainder, estimates)
     encoding = encoding.having_seen(rows)
     return Encoded(encoding, rows, None, distinct.late, declared.in_time_order)
+
+
+def _meet_levels(encoding: Encoding, rows: DistinctRows, grows: bool) -> Encoding:
+    """Return the encoding with the rows' new levels, or warn that it has no room."""
+    parsed, inputs, guide = rows.parsed, encoding.inputs, encoding.guide
+    if not (isinstance(parsed, list) and isinstance(inputs, DenseEncoding)):
+        return encoding
+    new = unlearned_levels(parsed, inputs)
+    new = {j: new[j] for j in new if not (guide and j in guide.name_groups)}
+    if grows and new:
+        inputs = with_levels(inputs, new)
+        guide = guide and replace(
+            guide, models=[model.accepting(new) for model in guide.models]
+        )
+    else:
+        learned = {j: new[j] for j in new if inputs.with_all_levels(j).levels}
+        warn_of_unlearned_levels(rows.table, learned)
+    warn_of_unknown_values(rows.table, parsed, inputs)
+    return replace(encoding, inputs=inputs, guide=guide)

@@ -23,7 +23,6 @@ from ._text import evenly_spaced, is_serial
 
 _SAMPLE = 500  # levels whose look is judged
 _MIN_UNKNOWN_SHARE = 0.1  # of new rows, which is no surprise in any column
-_LEARNABLE_ROWS = 5  # of one level
 _SURPRISE = 5e-4  # four unknown rows out of four are less likely than this; three not
 
 _DAY_OR_YEAR = r"(\d\d?|\d{4})"
@@ -147,7 +146,7 @@ def warn_of_unknown_values(
                 if _is_surprising(int(missing.sum()), len(missing), 0.0):
                     _warn_of_gaps(table.title(j), int(missing.sum()), len(missing))
         elif isinstance(column, Labels):
-            _check_levels(table.title(j), column, spec)
+            _check_levels(table.title(j), column, encoding.with_all_levels(j))
 
 
 def warn_of_far_values(
@@ -170,22 +169,15 @@ def warn_of_far_values(
             )
 
 
-def warn_of_unlearned_levels(
-    table: Table, columns: list[Column], encoding: DenseEncoding
-) -> None:
-    """Warn of further training rows whose levels a fitted encoding has no place for."""
-    for j, (column, spec) in enumerate(zip(columns, encoding.columns, strict=True)):
-        if not (isinstance(column, Labels) and isinstance(spec, CategoryColumn)):
-            continue
-        counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
-        counts *= spec.look_up(column.levels)[:-1] == 0
-        if spec.levels and counts.max(initial=0) >= _LEARNABLE_ROWS:
-            warn_user(
-                f"{table.title(j)} holds levels that the first fit did not see, such "
-                f"as {column.levels[counts.argmax()]!r}. Further training cannot tell "
-                "them from other unknown levels, whose forecasts they move. Fit "
-                "afresh, with warm_start=False, to learn them."
-            )
+def warn_of_unlearned_levels(table: Table, levels: dict[int, list[str]]) -> None:
+    """Warn of the levels, by column, that further training has no place for."""
+    for j, names in levels.items():
+        warn_user(
+            f"{table.title(j)} holds levels that the first fit did not see, such as "
+            f"{names[0]!r}. partial_fit, and a model with a backbone, cannot tell them "
+            "from other unknown levels, whose forecasts they move. Fit afresh to learn "
+            "them."
+        )
 
 
 def _check_levels(title: str, column: Labels, spec: CategoryColumn) -> None:

@@ -22,6 +22,7 @@ from .._training import (
     Options,
     Settings,
     Split,
+    Weights,
     weights_of,
 )
 from ._source import Source
@@ -116,12 +117,14 @@ class Fitting:
         sequence = np.random.SeedSequence([progress.seed, progress.n_calls])
         forecast_seed, *seeds = sequence.generate_state(self._n_sets + 1).tolist()
         settings = self.settings  # which refuses a step too large, before any is built
-        if earlier:
+        if earlier and earlier.encoding.layout == method.encoding.layout:
             weights = earlier.weights
         else:
             generator = torch.Generator().manual_seed(progress.seed)
             network = method.network(method.n_members, generator, self.backbone)
             weights = weights_of(network)
+            if earlier:
+                _carry_over(earlier.weights, weights, np.random.default_rng(seeds))
         job = Job(
             partial(build_network, method, self.backbone),
             method.objective,
@@ -187,3 +190,16 @@ class Fitting:
         if self.encoded.validation is None:
             return HeldOut.of_folds(self.encoded, self.split.held_out)
         return HeldOut.of_validation(self.encoded)
+
+
+def _carry_over(fitted: Weights, larger: Weights, rng: np.random.Generator) -> None:
+    """Copy fitted weights into those of a network that has room for later levels.
+
+    The vectors of those levels start at random, and not at the 0 of an unknown level.
+    Otherwise their rows would teach the network what to forecast for unknown levels.
+    """
+    for name, array in larger.items():
+        if name.startswith("embedding.tables"):
+            array[:, 1:] = rng.standard_normal(array[:, 1:].shape)
+        if name in fitted:
+            array[tuple(map(slice, fitted[name].shape))] = fitted[name]

@@ -132,7 +132,10 @@ validation_fraction_ : float
             return source.encoded(declared, condition=condition, adapts=adapts)
         if source.validation:
             declared = replace(declared, late_share=0.0)
-        encoded = encode_further(model.encoding, source.train, declared, source.owner)
+        grows = not streaming and self.backbone is None
+        encoded = encode_further(
+            model.encoding, source.train, declared, source.owner, grows
+        )
         return replace(encoded, validation=source.validation_rows(encoded.encoding))
 
     @plain_torch(gradients=False)

@@ -1,23 +1,14 @@
 """Conformal calibration of any forecaster's distribution."""
 
-import math
 from collections.abc import Sequence
 from copy import copy, deepcopy
 from functools import partial
-from numbers import Integral, Real
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import (
-    GroupKFold,
-    GroupShuffleSplit,
-    KFold,
-    ShuffleSplit,
-    TimeSeriesSplit,
-)
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -55,14 +46,13 @@ from ._conformal_scores import (
     winsorise_scores,
     winsorised,
 )
+from ._conformal_splits import calibration_splits, groups_for
 from ._held_out import forecast_rows
 from ._model_selection import (
     CV,
     Split,
     fit_folds,
-    groups_keyword,
     indexable_table,
-    list_splits,
     rows_in_use,
 )
 from ._wrappers import declared_by, predict_dist
@@ -237,8 +227,11 @@ class ConformalRegressor(
             refitted = None
             models, splits = [deepcopy(self.estimator)], [(rows[:aside], rows[aside:])]
         else:
-            splits = self._split(X, targets, groups, used, rng)
-            params |= _groups_for(self.estimator, groups, splits)
+            in_time_order = self._declared().in_time_order
+            splits = calibration_splits(
+                self.cv, in_time_order, X, targets, groups, used, rng
+            )
+            params |= groups_for(self.estimator, groups, splits)
             models = fit_folds(self.estimator, X, targets, splits, params, self.n_jobs)
             refitted = self._refit(X, targets, splits, params)
 
@@ -292,44 +285,6 @@ class ConformalRegressor(
                 y=y[used], weight=np.ones(used.sum()), are_sampled=True
             ),
         )
-
-    def _split(
-        self,
-        X: TableLike,
-        y: Floats,
-        groups: ArrayLike | None,
-        used: Bools,
-        rng: np.random.Generator,
-    ) -> list[Split]:
-        if len(y) == 1:
-            raise ValueError("Cannot split 1 sample to both train and calibrate.")
-        cv, seed = self.cv, int(rng.integers(2**31))
-        in_time_order = self._declared().in_time_order and groups is None
-        if in_time_order and isinstance(cv, Integral) and int(cv) >= 2:
-            cv = TimeSeriesSplit(int(cv))
-        elif in_time_order and isinstance(cv, Real) and 0 < float(cv) < 1:
-            cv = [np.split(np.arange(len(y)), [-math.ceil(float(cv) * len(y))])]
-        elif isinstance(cv, Integral) and int(cv) >= 2:
-            kind = KFold if groups is None else GroupKFold
-            cv = kind(int(cv), shuffle=True, random_state=seed)
-        elif isinstance(cv, Real) and 0 < float(cv) < 1:
-            kind = ShuffleSplit if groups is None else GroupShuffleSplit
-            cv = kind(1, test_size=float(cv), random_state=seed)
-        elif cv is None or isinstance(cv, Real | str):
-            raise ValueError(
-                "cv must be a share between 0 and 1, at least 2 folds, 'prefit', a "
-                f"splitter or a list of splits, got {cv!r}."
-            )
-        splits = list_splits(cv, X, y, groups)
-        if self._declared().in_time_order:
-            splits = [(np.sort(train), test) for train, test in splits]
-        splits = [(train, test[used[test]]) for train, test in splits]
-        splits = [split for split in splits if len(split[1])]
-        if not splits:
-            raise ValueError("cv holds out no row whose weight is not zero.")
-        if np.bincount(np.concatenate([test for _, test in splits])).max() > 1:
-            raise ValueError("cv must not hold out a row more than once.")
-        return splits
 
     def _declared(self) -> Declared:
         return declared_by(self.estimator) or Declared()
@@ -485,17 +440,6 @@ class ConformalRegressor(
         if hasattr(self.estimator, "__sklearn_tags__"):  # a prefit one need not
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags
-
-
-def _groups_for(
-    model: BaseEstimator, groups: ArrayLike | None, splits: list[Split]
-) -> dict[str, object]:
-    """Return the argument that gives a model the groups, if it can hold one out."""
-    if groups is None or (keyword := groups_keyword(model)) is None:
-        return {}
-    labels = np.asarray(groups)
-    several = all(np.any(labels[train] != labels[train[:1]]) for train, _ in splits)
-    return {keyword: groups} if several else {}
 
 
 def _read_groups(X: TableLike, column: int | str) -> Labels:

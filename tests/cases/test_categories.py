@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
+from skdistreg import load, save
 from tests.cases.helpers import coverage, width
-from tests.estimators.cases import small
+from tests.estimators.cases import NETWORKS, small
 
 
 def shops(rng, shop):
@@ -61,8 +63,48 @@ def test_other_units_are_warned_of(make, rng):
         model.predict(60 * X)
 
 
-def test_a_warm_start_says_that_it_cannot_learn_a_new_level(rng):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "WeightedCRPS",
+        *(pytest.param(n, marks=pytest.mark.thorough) for n in ("MDN", "Pooled")),
+    ],
+)
+@pytest.mark.parametrize("n_shops", [4, 24])
+def test_a_warm_start_learns_a_new_level(rng, name, n_shops):
+    shop = np.r_[np.arange(480) % n_shops, np.full(120, n_shops)]
+    X = pd.DataFrame({"shop": [f"s{i}" for i in shop], "x": rng.normal(size=600)})
+    y = np.where(shop < n_shops, shop % 4, 8.0) + X["x"] + 0.3 * rng.normal(size=600)
+    model = small(name, warm_start=True, max_iter=20).fit(X[:480], y[:480])
+    new, stranger = X[480:], X[480:].assign(shop="never seen")
+    assert coverage(model.fit(X, y), new, y[480:]) > 0.75
+    assert np.mean(model.predict(new) - new["x"]) == pytest.approx(8, abs=0.4)
+    assert width(model, new).mean() < 0.8 * width(model, stranger).mean()
+    assert np.mean(model.predict(stranger) - new["x"]) == pytest.approx(1.5, abs=0.7)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("layers", [(), (8, 8)])
+def test_room_for_new_levels_changes_no_forecast(rng, name, layers, tmp_path):
+    X, y = shops(rng, np.r_[np.arange(100) % 4, np.full(10, 4), np.full(10, 5)])
+    model = small(name, warm_start=True, max_iter=1, hidden_layer_sizes=layers)
+    before = model.fit(X[:100], y[:100])._model.predictor
+    model.set_params(learning_rate=1e-12).fit(X[:110], y[:110]).fit(X, y)
+    save(model, tmp_path / "model")
+    after = load(tmp_path / "model")._model.predictor
+    assert after.encoding.layout.cardinalities == [3]
+    outputs = [
+        p.network.trunk(p.network.embedding(inputs)).detach()
+        for p in (before, after)
+        for rows in [p.encoding.queries(X[:9], "the model").features]
+        for inputs in [p._inputs(rows)]
+    ]
+    assert_allclose(outputs[1][..., : outputs[0].shape[-1]], outputs[0], atol=1e-4)
+    assert np.isfinite(model.predict(X)).all()
+
+
+def test_a_stream_says_that_it_cannot_learn_a_new_level(rng):
     X, y = shops(rng, np.r_[np.arange(100) % 4, np.full(20, 4)])
-    model = small("MDN", warm_start=True, max_iter=1).fit(X[:100], y[:100])
+    model = small("MDN").partial_fit(X[:100], y[:100])
     with pytest.warns(UserWarning, match="'shop'.*did not see, such as 's4'"):
-        model.fit(X, y)
+        model.partial_fit(X, y)

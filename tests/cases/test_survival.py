@@ -1,0 +1,75 @@
+"""Censored targets as clinicians and engineers bring them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skdistreg import AdditiveRegressor, censored_target
+from tests.estimators.cases import small
+
+
+def lifetimes(rng, n=1000, zeros=0.0):
+    """Return features, Weibull lifetimes, and those as seen with 30% censoring."""
+    X = rng.normal(size=(n, 2))
+    life = 10 * np.exp(0.5 * X[:, 0]) * rng.weibull(1.2, n) * (rng.random(n) >= zeros)
+    return X, life, followed(life, rng.uniform(0, 30, n))
+
+
+def followed(life, limit, entry=None):
+    upper = np.where(life < limit, life, np.inf)
+    return censored_target(np.minimum(life, limit), upper, entry=entry)
+
+
+@pytest.mark.parametrize("name", ["WeightedCRPS", "MDN"])
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+def test_no_lifetime_ends_at_or_before_its_start(rng, name, bounds):
+    X, _, y = lifetimes(rng)
+    dist = small(name, target_bounds=bounds).fit(X, y).predict_dist(X)
+    assert dist.cdf(-1e-9).max() == 0
+    assert dist.cdf(0).mean() < 0.003
+
+
+@pytest.mark.parametrize("zeros", [0.002, 0.08, 0.3])
+def test_events_at_time_zero_keep_their_share(make, rng, zeros):
+    X, life, y = lifetimes(rng, zeros=zeros)
+    dist = make().fit(X, y).predict_dist(X)
+    assert dist.cdf(-1e-9).max() == 0
+    assert dist.cdf(0).mean() == pytest.approx(np.mean(life == 0), rel=0.35, abs=0.003)
+
+
+def test_days_that_are_rounded_down_can_be_zero(rng):
+    X, life, _ = lifetimes(rng)
+    model = AdditiveRegressor().fit(X, followed(np.floor(life), 20.0))
+    assert model.link_ == "log"
+    assert model.predict_dist(X).cdf(0).mean() == pytest.approx(
+        np.mean(life < 1), abs=0.02
+    )
+
+
+def test_a_range_below_zero_leaves_the_target_unbounded(rng):
+    X = rng.normal(size=(500, 1))
+    latent = 1 + X[:, 0] + rng.normal(size=500)
+    y = censored_target(np.where(latent > 0, latent, -np.inf), latent.clip(0))
+    dist = AdditiveRegressor().fit(X, y).predict_dist(X)
+    assert dist.mean().mean() == pytest.approx(latent.mean(), abs=0.08)
+    assert dist.cdf(-1).mean() == pytest.approx(np.mean(latent < -1), abs=0.03)
+
+
+def test_units_that_outlast_a_test_together_each_count(rng):
+    heat = np.repeat([150.0, 170, 190, 220], 10)
+    ratios = []
+    for _ in range(5):
+        life = np.exp(16.3 - 0.045 * heat) * rng.weibull(3, 40)
+        y = followed(life, np.repeat([8000.0, 5400, 1700, 650], 10))
+        model = AdditiveRegressor().fit(pd.DataFrame({"heat": heat}), y)
+        low, high = model.predict_quantiles(pd.DataFrame({"heat": [170]}), [0.1, 0.9]).T
+        ratios.append(high / low)
+    assert np.median(ratios) < 1.6 * (np.log(0.1) / np.log(0.9)) ** (1 / 3)
+
+
+def test_claims_that_are_cut_at_their_limits_keep_a_heavy_tail(rng):
+    X = rng.normal(size=(4000, 2))
+    scale = 1e4 * np.exp(0.4 * X[:, 0])
+    y = followed(scale * rng.pareto(1.5, 4000), rng.choice([5e4, 1e5, 1e6], 4000))
+    chance = AdditiveRegressor().fit(X, y).predict_dist(X[:500]).sf(2e5).mean()
+    assert chance == pytest.approx(np.mean((1 + 2e5 / scale[:500]) ** -1.5), rel=0.3)
