@@ -5,6 +5,10 @@ axis. The grid has points at the forecast's quantiles and is linear between them
 Beyond the outermost points it goes on for ever, in steps of the forecast's spread, so
 that it tells a near miss from a far one. A place is a cell and a fraction of it:
 cell 0 runs down from the first mark, and the last cell up from the last mark.
+
+A target within a tie gets a place at random. A row's spread counts as at least a
+quarter of the typical one, and without any spread the steps are in the target's units.
+Of many scores only a subset is kept, rounded so that intervals can only widen.
 """
 
 from dataclasses import dataclass, field

@@ -1,4 +1,8 @@
-"""Solve tuned processes exactly, and gather what they know about a row."""
+"""Solve tuned processes exactly, and gather what they know about a row.
+
+A row's standard deviation is that of the leading process given the nearest rows alone,
+which costs far less than the exact one and forecasts as well.
+"""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property

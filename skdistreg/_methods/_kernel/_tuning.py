@@ -1,4 +1,10 @@
-"""Tune one Gaussian process on small sets of rows."""
+"""Tune one Gaussian process on small sets of rows.
+
+The batches of Adam alternate between random rows and the neighbours of one row. The
+first steps optimise the likelihood, and the rest a leave-one-out score. On few rows
+that score overfits, so the likelihood is used throughout, with priors that keep the
+columns alike.
+"""
 
 import math
 from collections import deque

@@ -1,4 +1,8 @@
-"""Judge the processes, and the training rows, by leave-one-out errors."""
+"""Judge the processes, and the training rows, by leave-one-out errors.
+
+The mean is linear in the targets, so an outlier would distort it. It therefore ignores
+a few rows whose errors are far larger than those of all others.
+"""
 
 import numpy as np
 import torch
