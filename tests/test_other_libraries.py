@@ -234,3 +234,22 @@ def test_the_logit_normal_of_ngboost():
     truth = stats.johnsonsb(-own.mu / own.sigma, 1 / own.sigma)
     assert_allclose(dist.quantile(0.9), truth.ppf(0.9))
     assert_allclose(dist.logpdf(0.4), truth.logpdf(0.4), rtol=1e-6)
+
+
+def test_a_pool_with_a_cauchy_part_has_one_spread():
+    class Heavy(BaseEstimator):
+        def fit(self, X, y):
+            self.is_fitted_ = True
+            return self
+
+        def predict_dist(self, X):
+            return stats.cauchy(np.asarray(X)[:, 0], 1.0)
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 1))
+    pool = PooledRegressor(
+        [("heavy", Heavy()), ("line", BayesianRidge())], random_state=0
+    )
+    dist = pool.fit(X, X[:, 0] + rng.standard_cauchy(200)).predict_dist(X[:3])
+    assert pool.weights_[0] > 0
+    assert np.allclose(dist.std() ** 2, dist.var())

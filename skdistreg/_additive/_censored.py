@@ -181,7 +181,7 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     spread = None
     gap_weights = task.gap_weights(smoother)
     for remaining in range(min(rounds, 2), 0, -1):
-        summaries = task.summaries(smoother.left_out.mean, gap_weights)
+        summaries = task.summaries(smoother.blind_location(), gap_weights)
         usable = usable_summaries(problem, link)
         fitter = SideFitter(problem, task.design, np.arange(n), summaries, usable)
         base = constant_base(np.log(sd).mean())

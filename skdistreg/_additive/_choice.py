@@ -78,17 +78,15 @@ def _censored_candidates(problem: AdditiveProblem) -> list[Fitter]:
     y = problem.y
     laws = [NORMAL, LOGISTIC]
     plain: list[Fitter] = [partial(fit_censored, name="identity", law=w) for w in laws]
-    if (
-        problem.offset is not None
-        or problem.support.lower.item() < 0
-        or y.max() < 1e-300
-    ):
+    is_bounded = problem.support.lower.item() >= 0
+    reaches_below = y.min() < 0 or (problem.has_zeros and not is_bounded)
+    if problem.offset is not None or reaches_below or y.max() < 1e-300:
         return plain
     laws = [EXTREME_VALUE, *laws, LARGEST_VALUE]
     found: list[Fitter] = [partial(fit_censored, name="log", law=law) for law in laws]
     if problem.has_zeros:  # which may be a mass that no logarithm reaches
         found += [partial(fit_censored, name="sqrt", law=NORMAL), plain[0]]
-    elif y.mean() > 3 * y.std():  # a Gaussian would stay positive too
+    elif not is_bounded or y.mean() > 3 * y.std():  # it may, or will not, go below 0
         found.append(plain[0])
     return found
 

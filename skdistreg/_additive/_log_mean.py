@@ -17,7 +17,6 @@ from ._solution import Solution, Task
 _SAMPLE = 20_000  # rows from which the dispersion is taken
 _TYPICAL = 0.5  # the size of a pool of terms, on the log scale
 _PILE = 5  # rows on the least positive target that make it a floor
-_HIGH_LEVERAGE = 0.2
 
 
 def _log_link(problem: AdditiveProblem) -> tuple[Link, Floats]:
@@ -79,17 +78,6 @@ def _fit_dispersion(
     return (float(linear), 0.0) if is_linear else (0.0, float(square))
 
 
-def _blind(smoother: Smoother) -> Floats:
-    """Return locations from which another model cannot read the rows' own targets.
-
-    Leaving a row out moves its location away from its target. Where that step is small,
-    a model of the same columns could single it out, so the fitted location serves.
-    """
-    mean, fitted = smoother.left_out.mean, smoother.fitted
-    leverage = np.abs(mean - fitted) / (np.abs(mean - smoother.response) + 1e-300)
-    return fitted + (mean - fitted) * np.minimum(leverage / _HIGH_LEVERAGE, 1.0) ** 2
-
-
 def fit_counts(task: Task, rounds: int) -> Solution:
     """Fit a negative binomial regression."""
     problem, smoother, n = task.problem, task.smoother(_TYPICAL), len(task.problem.y)
@@ -145,7 +133,7 @@ def fit_amounts(task: Task, rounds: int) -> Solution:
         noise = dispersion(left_out)
     held_out, balance = task.held_out(smoother), _balance(problem, smoother, link)
     gap_weights = task.gap_weights(smoother)
-    blind = _blind(smoother) if problem.group is None else held_out.mean
+    blind = smoother.blind_location() if problem.group is None else held_out.mean
     summaries = task.summaries(blind, gap_weights)
     hurdle, chance = None, np.ones(len(y))
     if has_zeros:

@@ -20,6 +20,7 @@ _PRIOR_WEIGHT = 0.5  # of the exponential prior on a pool's standard deviation
 _NOISE_WEIGHT = 1.0  # of the same prior for the noise, of mean 1
 _INTERCEPT_VARIANCE, _FIXED_VARIANCE = 1e4, 10.0
 _JACKKNIFE_ROWS = 5000  # on more rows, the error of the variances is negligible
+_HIGH_LEVERAGE = 0.2
 _OFF = 1e-30  # the variance of a coefficient that a constraint holds at 0
 
 
@@ -149,6 +150,17 @@ class Smoother:
             reach = np.ptp(fitted) + 1
             mean = mean.clip(fitted.min() - reach, fitted.max() + reach)
         self.left_out = LeftOut(mean, variance / spare)
+
+    def blind_location(self) -> Floats:
+        """Return locations from which another model cannot read the rows' own targets.
+
+        Leaving a row out moves its location away from its target, most of all for a
+        rare event. Where that step is small, a model of the same columns could single
+        it out, so the fitted location serves.
+        """
+        mean, fitted = self.left_out.mean, self.fitted
+        leverage = np.abs(mean - fitted) / (np.abs(mean - self.response) + 1e-300)
+        return fitted + (mean - fitted) * np.minimum(leverage / _HIGH_LEVERAGE, 1) ** 2
 
     def allow_for_variances(self) -> None:
         """Add the error of the learned variances to the results of the last `fit`."""

@@ -42,7 +42,8 @@ class Calibration:
     stretch : float
         A factor on the target, for a total that the map could not mend.
     keeps_means : bool
-        Whether each row's mean is put back, to stay proportional to its exposure.
+        Whether each row's mean is put back, to stay proportional to its exposure, or
+        because nothing else holds the total of amounts in time order.
     """
 
     maps: list[ProbitMap] = field(default_factory=list)
@@ -70,9 +71,8 @@ class Calibration:
         if held.rows.entry is not None or (
             training.is_monotonic and training.has_exposure
         ):
-            return (
-                cls()
-            )  # their ranks are conditional, or their means could not be put back
+            # Their ranks are conditional, or their means could not be put back.
+            return cls()
         scores = collect_at(held.dist, score_ranges, held.ranges(), k, 2)
         totals: list[Totals] = []
         if is_exact and not (training.in_time_order or only_stretches):
@@ -109,7 +109,9 @@ class Calibration:
             )
             smoothing = fit_smoothing(likelihoods, some.shares)
             calibration = replace(calibration, smoothing=smoothing)
-        return replace(calibration, keeps_means=training.has_exposure)
+        has_zeros = is_amount and is_exact and training.y.min() == 0
+        drifts = has_zeros and training.in_time_order and not training.is_monotonic
+        return replace(calibration, keeps_means=bool(training.has_exposure or drifts))
 
     def apply(self, block: Block) -> Block:
         """Return the calibrated forecast."""

@@ -16,6 +16,7 @@ from ._encoding import Encoding
 from ._guide import Guide
 from ._input_warnings import (
     check_time_zones,
+    warn_of_forgotten_levels,
     warn_of_lost_columns,
     warn_of_unknown_values,
     warn_of_unlearned_levels,
@@ -177,6 +178,7 @@ def _meet_levels(encoding: Encoding, rows: DistinctRows, grows: bool) -> Encodin
     new = unlearned_levels(parsed, inputs)
     new = {j: new[j] for j in new if not (guide and j in guide.name_groups)}
     if grows and new:
+        warn_of_forgotten_levels(rows.table, parsed, inputs, new)
         inputs = with_levels(inputs, new)
         guide = guide and replace(
             guide, models=[model.accepting(new) for model in guide.models]

@@ -180,6 +180,22 @@ def warn_of_unlearned_levels(table: Table, levels: dict[int, list[str]]) -> None
         )
 
 
+def warn_of_forgotten_levels(
+    table: Table, columns: list[Column], encoding: DenseEncoding, new: Container[int]
+) -> None:
+    """Warn of the columns with ``new`` levels in which no row holds a known one."""
+    for j, column in enumerate(columns):
+        if j not in new or not isinstance(column, Labels):
+            continue
+        spec = encoding.with_all_levels(j)
+        if spec.levels and not spec.look_up(column.levels)[column.codes].any():
+            warn_user(
+                f"{table.title(j)} holds only new levels, so training on these rows "
+                "alone moves the forecasts of all other levels too. Pass rows of the "
+                "known levels with them."
+            )
+
+
 def _check_levels(title: str, column: Labels, spec: CategoryColumn) -> None:
     n_rows = len(column.codes)
     if not _is_surprising(n_rows, n_rows, spec.unknown_share):

@@ -37,22 +37,26 @@ def fit_lifetime_scale(y: Floats, weight: Floats) -> Curve | None:
     """Return such a map for censored targets y (n,) that have a bound of 0.
 
     It turns linear below as many positive targets as there are zeros, so a forecast
-    reaches the bound about as often as targets do. It is None if none is positive.
+    reaches the bound about as often as targets do. Without zeros that happens far below
+    all targets. The result is None if none of them is positive.
     """
     if not (positive := y > 1e-300).any():
         return None
-    unit = quantile(
-        y[positive], weight[positive], np.average(~positive, weights=weight)
-    )
-    return _standardised(y, weight, 0.0, max(unit, 1e-12 * y.max()))
+    zeros = np.average(~positive, weights=weight)
+    unit = quantile(y[positive], weight[positive], zeros) * (1 if zeros else 1e-3)
+    return _standardised(y, weight, 0.0, max(unit, 1e-12 * y.max()), from_origin=True)
 
 
-def _standardised(y: Floats, weight: Floats, origin: float, unit: float) -> Curve:
+def _standardised(
+    y: Floats, weight: Floats, origin: float, unit: float, from_origin: bool = False
+) -> Curve:
     logs = np.arcsinh(((y - origin) / unit).clip(-1e30, 1e30))
     low, high = logs.min() - _HEADROOM, logs.max() + _HEADROOM
+    low = min(low, 0.0) if from_origin else low
     # Whole multiples of the step make the origin a knot, which maps back exactly.
     knots = _STEP * np.arange(np.floor(low / _STEP), np.ceil(high / _STEP) + 1)
     values, first = np.unique(origin + unit * np.sinh(knots), return_index=True)
+    logs = np.interp(y, values, knots[first])  # as the curve will have them
     center = np.average(logs, weights=weight)
     spread = np.sqrt(np.average((logs - center) ** 2, weights=weight))
     return Curve((knots[first] - quantile(logs, weight, 0.5)) / spread, values)

@@ -51,6 +51,8 @@ class Prior:
         values = cls(np.zeros(1), is_input, is_needed).at(
             rows.queries, encoding.targets
         )
+        # The forecasts of censored rows can lie far beyond all targets.
+        values = values.clip(rows.targets.min(axis=0), rows.targets.max(axis=0))
         return cls(np.average(values, axis=0, weights=weight), is_input, is_needed)
 
     def at(self, queries: Queries, target: TargetEncoding) -> Floats:

@@ -130,12 +130,11 @@ class Dataset:
         """The support with the further bounds that the targets show.
 
         Exact targets show one wherever they pile up on an end. Censored ones, such as
-        lifetimes, have a bound of 0 unless one of them is known to lie below.
+        lifetimes, have a bound of 0 unless one of their ranges reaches below.
         """
         observed, support = self.rows.observed, self.support
         if observed.ends is not None:
-            lower, upper = observed.ends.T
-            if np.any((observed.y[:, 0] < 0) | ((lower < 0) & (upper <= 0))):
+            if observed.ends.min() < 0:
                 return support
             return replace(support, lower=np.nan_to_num(support.lower, neginf=0.0))
         return with_evident_bounds(support, observed.y, self.rows.merged.count)

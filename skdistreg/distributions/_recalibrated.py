@@ -122,7 +122,8 @@ class Recalibrated(Block):
         """Split the new variance in the proportions of the old one."""
         noise, model = self.block.variance_components()
         variance = self.variance()
-        model = variance * (model / np.maximum(noise + model, TINY))
+        with np.errstate(invalid="ignore"):  # the old variance need not exist
+            model = variance * np.nan_to_num(model / np.maximum(noise + model, TINY))
         return variance - model, model
 
     def crps(self, y: Floats) -> Floats:

@@ -108,3 +108,10 @@ def test_a_stream_says_that_it_cannot_learn_a_new_level(rng):
     model = small("MDN").partial_fit(X[:100], y[:100])
     with pytest.warns(UserWarning, match="'shop'.*did not see, such as 's4'"):
         model.partial_fit(X, y)
+
+
+def test_a_warm_start_on_a_new_level_alone_warns_of_the_others(rng):
+    X, y = shops(rng, np.r_[np.arange(100) % 4, np.full(20, 4)])
+    model = small("MDN", warm_start=True, max_iter=1).fit(X[:100], y[:100])
+    with pytest.warns(UserWarning, match="'shop'.*only new levels"):
+        model.fit(X[100:], y[100:])

@@ -73,3 +73,48 @@ def test_claims_that_are_cut_at_their_limits_keep_a_heavy_tail(rng):
     y = followed(scale * rng.pareto(1.5, 4000), rng.choice([5e4, 1e5, 1e6], 4000))
     chance = AdditiveRegressor().fit(X, y).predict_dist(X[:500]).sf(2e5).mean()
     assert chance == pytest.approx(np.mean((1 + 2e5 / scale[:500]) ** -1.5), rel=0.3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("entry", [None, 1e-4])
+def test_rare_events_before_one_end_of_follow_up(seed, entry):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1000, 3))
+    life = 13.5 * np.exp(0.3 * X[:, 0]) * rng.weibull(1.5, 1000)
+    model = AdditiveRegressor().fit(X, followed(life, 1.0, entry))
+    assert model.predict_dist(X).cdf(1).mean() == pytest.approx(
+        np.mean(life < 1), rel=0.2
+    )
+
+
+@pytest.mark.parametrize("limit", [0.01, 0.3])
+def test_a_detection_limit_that_is_open_below_allows_negative_values(rng, limit):
+    X = rng.normal(size=(1000, 1))
+    y = 0.3 + X[:, 0] + 0.5 * rng.normal(size=1000)
+    seen = censored_target(np.where(y < limit, -np.inf, y), y.clip(limit))
+    median = AdditiveRegressor().fit(X, seen).predict_dist([[-1.0]]).median()
+    assert median == pytest.approx(-0.7, abs=0.25)
+
+
+@pytest.mark.parametrize("name", ["WeightedCRPS", "MDN"])
+def test_concentrations_under_a_detection_limit_are_not_zero(rng, name):
+    X = rng.normal(size=(1000, 2))
+    y = np.exp(0.5 * X[:, 0] + rng.normal(size=1000))
+    seen = censored_target(np.where(y < 1.3, 0, y), y.clip(1.3))
+    dist = small(name, target_bounds=(0, None)).fit(X, seen).predict_dist(X)
+    assert dist.cdf(0).mean() < 0.01
+
+
+def test_a_group_without_events_does_not_spoil_the_others(rng):
+    X = pd.DataFrame({"group": np.repeat(list("abc"), 200)})
+    life = rng.exponential(np.repeat([1, 2, 1e6], 200))
+    y = followed(life, 1.5)
+    alive = small("WeightedCRPS").fit(X, y).predict_dist(X[::200]).sf(1)
+    assert alive == pytest.approx(np.mean(life.reshape(3, -1) > 1, axis=1), abs=0.12)
+
+
+def test_censored_targets_far_from_zero(rng):
+    X = rng.normal(size=(600, 1))
+    y = followed(1e7 + X[:, 0] + rng.normal(size=600), 1e7 + 1)
+    ends = small("WeightedCRPS").fit(X, y).predict_quantiles([[0.0]], [0.1, 0.5])
+    assert ends[0] - 1e7 == pytest.approx([-1.28, 0], abs=0.3)

@@ -88,3 +88,13 @@ def test_one_days_luck_is_not_taken_for_a_cycle(make, rng):
     y = rng.normal(0, 3, 250).repeat(8) + rng.normal(size=2000)
     model = make(**LAST).fit(X[:1776], y[:1776])
     assert np.abs(model.predict(X[1776:])).max() < 1.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_widening_does_not_inflate_the_total_of_claims(make, seed):
+    rng, X = np.random.default_rng(seed), days(400)
+    rate = np.where(np.arange(400) < 300, 0.4, 0.15)
+    y = 500 * rng.gamma(rng.poisson(rate) * 0.7)
+    pool = make(**LAST, target_bounds=(0, None)).fit(X[:350], y[:350])
+    raw = [part.predict(X[350:]).sum() for part in pool.estimators_]
+    assert 0.999 * min(raw) < pool.predict(X[350:]).sum() < 1.001 * max(raw)
