@@ -23,7 +23,7 @@ from ..distributions._internal import (
 from ._held_out import HeldOutForecast
 from ._levels import fit_level_map
 from ._ranks import score_ranges
-from ._totals import Totals
+from ._totals import MOST_ROWS, Totals
 
 _MOST_OUTPUTS = 10  # more are left as they are, since each takes a fit of its own
 _SMOOTHING_ROWS = 500
@@ -93,7 +93,7 @@ class Calibration:
             np.inf,
         )
         if totals and is_amount and not (support.integer or training.has_exposure):
-            rows, mean = (held.for_totals or held).first(len(totals[0].shares)), None
+            rows, mean = (held.for_totals or held).first(MOST_ROWS), None
             if not block.discrete:  # whose tail reaches beyond any grid of quantiles
                 mean = float(
                     rows.shares @ rows.map(calibration.apply).whole.mean().ravel()

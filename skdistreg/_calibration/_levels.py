@@ -24,6 +24,8 @@ _MOST_LOG_SLOPE = 2.0
 # errors are that much too small, as those of a regression are by its coefficients.
 _FITTED_NUMBERS = 4
 
+_FAR = np.array([_REMOTE, _REMOTE + 1])
+_ALL_KNOTS, _WIDTHS = np.r_[-_FAR[::-1], _KNOTS, _FAR], np.diff(_KNOTS)
 _MIDDLES = (_KNOTS[1:] + _KNOTS[:-1]) / 2
 _PRECISION = np.linalg.inv(
     _COMMON_SD**2
@@ -77,12 +79,10 @@ def fit_level_map(
 
 
 def _map_at(point: Floats) -> ProbitMap:
-    heights = np.r_[0.0, np.cumsum(np.diff(_KNOTS) * np.exp(point[1:]))]
+    heights = np.concatenate([[0.0], np.cumsum(_WIDTHS * np.exp(point[1:]))])
     heights += point[0] - heights[len(heights) // 2]
-    remote, gap = np.array([_REMOTE, _REMOTE + 1]), _REMOTE - FARTHEST
-    low, high = (remote + max(h + gap - _REMOTE, 0) for h in (-heights[0], heights[-1]))
-    x = np.concatenate([-remote[::-1], _KNOTS, remote])
-    return ProbitMap(Curve(x, np.concatenate([-low[::-1], heights, high])))
+    low, high = (_FAR + max(h - FARTHEST, 0) for h in (-heights[0], heights[-1]))
+    return ProbitMap(Curve(_ALL_KNOTS, np.concatenate([-low[::-1], heights, high])))
 
 
 def _likelihood_of(scores: Floats) -> Callable[[Curve], Floats]:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from .._checks import Floats
 from ..distributions._internal import Block, ProbitMap, collect, support_of
 from ._held_out import HeldOutForecast
 
-_MOST_ROWS = 2000
+MOST_ROWS = 2000
 _TOLERANCE = 0.01  # the share of a total by which it is as good as right
 _EDGES = np.linspace(-5, 5, 51)  # the normal scores between which quantiles are taken
 _LEVELS = ndtr(np.r_[-np.inf, _EDGES[1:-1], np.inf])
@@ -32,17 +32,16 @@ class Totals:
     ----------
     quantiles : ndarray of shape (q,)
         The forecasts' average quantiles, whose mean is exactly that of the forecasts.
-    masses : ndarray of shape (2, n)
-        Each forecast's probability of the two bounds.
-    shares : ndarray of shape (n,)
+    masses : list of ndarray of shape (2, m)
+        For each bound, the probabilities that forecasts give it, and the share of the
+        rows that has each.
     wanted, tolerance : ndarray of shape (3,)
     zero, unit : float
         Where a target of 0 lies in that unit, and the unit's size.
     """
 
     quantiles: Floats
-    masses: Floats
-    shares: Floats
+    masses: list[Floats]
     wanted: Floats
     tolerance: Floats
     zero: float
@@ -51,7 +50,7 @@ class Totals:
     @classmethod
     def of_outputs(cls, held: HeldOutForecast) -> list[Self]:
         """Describe each output of some held-out forecasts."""
-        held = held.first(_MOST_ROWS)
+        held = held.first(MOST_ROWS)
         k, support = held.rows.y.shape[1], support_of(held.whole)
         measures = collect(held.whole, _measure, k, len(_MIDDLES) + 3)
         bounds = np.broadcast_to(np.hstack([support.lower, support.upper]), (k, 2))
@@ -89,8 +88,7 @@ class Totals:
         quantiles += shares @ forecast[:, 0] - np.diff(_LEVELS) @ quantiles
         return cls(
             quantiles,
-            forecast[:, 1:].T,
-            shares,
+            [_tally(masses, shares) for masses in forecast[:, 1:].T],
             wanted,
             tolerance,
             float(-mean / unit),
@@ -112,13 +110,22 @@ class Totals:
 
     def misfit(self, level_map: ProbitMap) -> float:
         """Return how far the averages are off under a map, in nats."""
+        (lower, lower_shares), (upper, upper_shares) = self.masses
         averages = [
             np.diff(level_map.below(_LEVELS)) @ self.quantiles,
-            level_map.below(self.masses[0]) @ self.shares,
-            level_map.above(self.masses[1]) @ self.shares,
+            level_map.below(lower) @ lower_shares if len(lower) else 0.0,
+            level_map.above(upper) @ upper_shares if len(upper) else 0.0,
         ]
         errors = np.nan_to_num((averages - self.wanted) / self.tolerance)
         return float(np.sum(np.hypot(errors, 3.0) - 3.0) * 3.0)  # Huber's, made smooth
+
+
+def _tally(masses: Floats, shares: Floats) -> Floats:
+    """Merge the positive masses that are nearly equal, which a map is quicker to take."""
+    masses, shares = (a[(masses > 0) & (shares > 0)] for a in (masses, shares))
+    cell = np.unique(np.round(20 * ndtri(masses.clip(max=1))), return_inverse=True)[1]
+    totals = np.bincount(cell, shares)
+    return np.stack([np.bincount(cell, shares * masses) / totals, totals])
 
 
 def _measure(block: Block) -> Floats:

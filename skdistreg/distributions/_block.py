@@ -183,7 +183,9 @@ def range_levels(block: Block, lower: Floats, upper: Floats) -> tuple[Floats, Fl
 def log_probability(block: Block, ends: Floats) -> Floats:
     """Return the log probability (n,) of one output's closed ranges, (n, 2).
 
-    Where the two ends are equal, it is the log density or mass of that value.
+    Where the two ends are equal, it is the log density or mass of that value. A range
+    that holds next to none of a forecast's draws gets its smoothed density instead, at
+    the likelier end, times the range's width or at most a standard deviation.
     """
     lower, upper = ends[:, None, :1], ends[:, None, 1:]
     low, high = (np.where(np.isinf(end), 0.0, end) for end in (lower, upper))
@@ -192,4 +194,11 @@ def log_probability(block: Block, ends: Floats) -> Floats:
     above = np.where(np.isinf(upper), 0.0, block.sf(high))
     # The difference is taken in the nearer tail, where it is accurate.
     mass = np.where(below < 0.5, up_to - below, from_on - above).clip(0, 1)
-    return np.where(lower == upper, block.logpdf(low)[:, None], safe_log(mass))[:, 0, 0]
+    at_low, logs = block.logpdf(low)[:, None], safe_log(mass)
+    if block.discrete and (is_empty := (mass < LEVEL_SLACK) & (lower < upper)).any():
+        densities = np.stack([at_low, block.logpdf(high)[:, None]])
+        likelier = np.where(np.isinf([lower, upper]), -np.inf, densities).max(axis=0)
+        with np.errstate(invalid="ignore"):
+            width = np.fmin(upper - lower, block.std()[..., None])
+        logs = np.where(is_empty, np.maximum(logs, likelier + safe_log(width)), logs)
+    return np.where(lower == upper, at_low, logs)[:, 0, 0]

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from skdistreg import load, save
 from tests.cases.helpers import coverage, width
-from tests.estimators.cases import NETWORKS, small
+from tests.estimators.cases import NETWORKS, small, thorough
 
 
 def shops(rng, shop):
@@ -63,13 +63,7 @@ def test_other_units_are_warned_of(make, rng):
         model.predict(60 * X)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "WeightedCRPS",
-        *(pytest.param(n, marks=pytest.mark.thorough) for n in ("MDN", "Pooled")),
-    ],
-)
+@pytest.mark.parametrize("name", ["WeightedCRPS", *thorough("MDN", "Pooled")])
 @pytest.mark.parametrize("n_shops", [4, 24])
 def test_a_warm_start_learns_a_new_level(rng, name, n_shops):
     shop = np.r_[np.arange(480) % n_shops, np.full(120, n_shops)]

@@ -118,3 +118,13 @@ def test_censored_targets_far_from_zero(rng):
     y = followed(1e7 + X[:, 0] + rng.normal(size=600), 1e7 + 1)
     ends = small("WeightedCRPS").fit(X, y).predict_quantiles([[0.0]], [0.1, 0.5])
     assert ends[0] - 1e7 == pytest.approx([-1.28, 0], abs=0.3)
+
+
+def test_a_survivor_beyond_all_draws_is_unlikely_but_possible(rng):
+    X, _, y = lifetimes(rng)
+    dist = AdditiveRegressor().fit(X, y).predict_dist(np.zeros((4, 2)))
+    lower = np.array([20.0, 300, 3000, 3000])
+    logs = dist.logpdf(censored_target(lower, [np.inf] * 3 + [3001]))
+    assert logs[0] == pytest.approx(-(2**1.2), abs=0.4)
+    assert np.all(np.diff(logs) < 0)
+    assert np.isfinite(logs).all()

@@ -38,6 +38,11 @@ def tiered(name):
     return pytest.param(name, marks=[pytest.mark.thorough] * (name in TWINS))
 
 
+def thorough(*values):
+    """Return a test's parameters that are left to ``tasks.py test-all``."""
+    return [pytest.param(value, marks=pytest.mark.thorough) for value in values]
+
+
 def kind(name):
     return getattr(skdistreg, f"{name}Regressor")
 

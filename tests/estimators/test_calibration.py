@@ -13,7 +13,7 @@ from skdistreg._estimators._source import Source
 from skdistreg._table import Given
 from skdistreg.distributions import Distribution
 from skdistreg.metrics import crps_skill_scorer
-from tests.estimators.cases import KERNEL, linear
+from tests.estimators.cases import KERNEL, TWINS, linear, thorough
 
 POSITIVE = {"target_bounds": (0, None)}
 COUNTS = POSITIVE | {"integer_target": True}
@@ -67,6 +67,9 @@ def test_repeated_rows_with_attributes_of_their_level_are_learned(make, n_levels
     assert np.abs(model.predict(X) - outcome[level]).mean() < 0.15
 
 
+@pytest.mark.parametrize(
+    "name", ["WeightedCRPS", "MDN", KERNEL, *thorough(*TWINS, "DENSE", "Pooled")]
+)
 def test_the_means_of_claims_add_up_to_their_total(make, name):
     X, y = simulate(claims, 1500)
     params = {KERNEL: {"n_members": 6, "max_iter": 60}, "DENSE": {"max_iter": 4}}
@@ -125,12 +128,12 @@ def test_a_pile_of_zeros_needs_no_declaration(make, name):
     assert model.partial_fit(X, -y).predict_quantiles(X[:5], 1e-6).max() < 0
 
 
-@pytest.mark.parametrize("name", MAIN)
+@pytest.mark.parametrize("name", ["WeightedCRPS", "MDN", *thorough("Pooled")])
 def test_a_skewed_target_with_zeros(make, name):
     def draw(rng, x):
         return skewed(rng, x) * (rng.random(len(x)) > 0.08)
 
-    model = make(name, max_iter=16, **POSITIVE).fit(*simulate(draw, 1500))
+    model = make(name, max_iter=16, n_members=5, **POSITIVE).fit(*simulate(draw, 1500))
     X, y = simulate(draw, 2000, seed=1)
     dist = model.predict_dist(X)
     assert np.mean(dist.pit(y, 0) < 0.5) == pytest.approx(0.5, abs=0.04)

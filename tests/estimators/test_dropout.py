@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skdistreg._methods._dropout import MemberDropout, masked
 from skdistreg._training import MemberRandom
-from tests.estimators.cases import forecast, linear
+from tests.estimators.cases import NETWORKS, forecast, linear, tiered
 
 
 def test_masks_drop_their_share_and_keep_the_mean():
@@ -30,6 +30,7 @@ def test_masks_drop_their_share_and_keep_the_mean():
     assert_allclose(torch.stack(stored).mean(0), ones, rtol=1e-6)
 
 
+@pytest.mark.parametrize("network", map(tiered, NETWORKS))
 def test_forecasts_are_calibrated_and_repeatable(make, network):
     model = make(network, dropout=0.1, hidden_layer_sizes=(32, 32)).fit(*linear(400))
     X, y = linear(400, seed=1)
