@@ -121,7 +121,7 @@ class Totals:
 
 
 def _tally(masses: Floats, shares: Floats) -> Floats:
-    """Merge the positive masses that are nearly equal, which a map is quicker to take."""
+    """Merge the positive masses that are nearly equal, to save time under a map."""
     masses, shares = (a[(masses > 0) & (shares > 0)] for a in (masses, shares))
     cell = np.unique(np.round(20 * ndtri(masses.clip(max=1))), return_inverse=True)[1]
     totals = np.bincount(cell, shares)
