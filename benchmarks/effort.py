@@ -2,7 +2,7 @@
 
     python -m benchmarks.effort
 
-It takes every twelfth of the real tables for development that have 200 training rows or
+It takes every fourth of the real tables for development that have 200 training rows or
 more. Results are appended to RESULTS/effort.csv, and are not computed again unless
 ``--again`` is given.
 """
@@ -31,7 +31,7 @@ METHODS = ["additive", *EFFORTS, "random_forest", "lightgbm", "ngboost"]
 def table_names() -> list[str]:
     sizes = pd.read_csv(broad.RESULTS / "real_tables" / "simple.csv", index_col="table")
     half = real_tables.listing().query("half == 'develop'").index
-    return [name for name in half if sizes.loc[name, "rows"] >= 200][::12]
+    return [name for name in half if sizes.loc[name, "rows"] >= 200][::4]
 
 
 def measure(method: str, name: str) -> Row:

@@ -16,9 +16,17 @@ from benchmarks import (
 )
 from benchmarks.awkward import CASES
 from benchmarks.report import geometric_mean, number
+from benchmarks.whole_job import TASKS
 
 RESULTS = Path(__file__).parent / "results"
 PRETRAINED = ["tabpfn_2.5", "tabpfn_2.6", "realmlp_tuned"]
+HONESTY_NAMES = {
+    "crps": "CRPS",
+    "above_50": "above 50%",
+    "above_995": "above 99.5%",
+    "above_99": "above 99%",
+    "observed_mass": "observed mass",
+}
 
 
 def _scoringbench(methods):
@@ -98,6 +106,24 @@ def large_tables():
     ]
 
 
+def scale():
+    """Return the time and the memory of a fit as the rows grow."""
+    results = pd.read_csv(RESULTS / "scale.csv").sort_values(["rows", "method"])
+    return [
+        {
+            "rows": f"{row.rows:,}",
+            "method": row.method,
+            "CRPS": f"{row.crps:.3f}",
+            "fit s": number(row.fit_seconds, 2),
+            "fit MB": str(row.fit_mb),
+            "forecast s per 10,000 rows": number(
+                1e4 * row.predict_seconds / row.predict_rows, 2
+            ),
+        }
+        for row in results.itertuples()
+    ]
+
+
 def _honesty():
     results = pd.read_csv(honesty.RESULTS).query("seed == 0")
     return results.assign(missed=honesty.misses(results)["missed"])
@@ -112,7 +138,10 @@ def honesty_by_case():
         table.append(
             {"case": case} | _cells(own[honesty.FIGURES]) | {"misses": "".join(missed)}
         )
-    return pd.DataFrame(table, columns=["case", *honesty.FIGURES, "misses"])
+    table = pd.DataFrame(table, columns=["case", *honesty.FIGURES, "misses"])
+    return table.rename(columns=HONESTY_NAMES).replace(
+        {"misses": HONESTY_NAMES}, regex=True
+    )
 
 
 def whole_job():
@@ -128,7 +157,8 @@ def whole_job():
             "aim": f"{row.low:.4g} to {row.high:.4g}",
             "met": "yes" if row.low <= row.ours <= row.high else "no",
         }
-        for row in results.itertuples()
+        for task in TASKS
+        for row in results[results["task"] == task].itertuples()
     ]
 
 
@@ -137,6 +167,7 @@ MAKERS = [
     pretrained,
     effort_curve,
     large_tables,
+    scale,
     honesty_by_case,
     whole_job,
 ]
