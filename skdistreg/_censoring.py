@@ -141,6 +141,15 @@ def sides(ends: Floats) -> set[Side]:
     return {side for side, rows in found.items() if rows.any()}
 
 
+def informative_rows(lower: Floats, upper: Floats, weight: Floats) -> NDArray[np.bool_]:
+    """Tell which ranges (n,) show where the targets lie, and how far they spread.
+
+    Those are the ranges with two finite ends, and of those with one the rarer kind.
+    """
+    below, above = np.isinf(lower), np.isinf(upper)
+    return ~(below if weight @ below > weight @ above else above)
+
+
 def typical_value(ends: Floats) -> Floats:
     """Return each range's finite end, or its middle if it has two; (n,)."""
     lower, upper = np.where(np.isinf(ends), ends[:, ::-1], ends).T

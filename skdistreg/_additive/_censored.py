@@ -10,12 +10,13 @@ import numpy as np
 from scipy import special
 from scipy.optimize import minimize
 
+from .._censoring import informative_rows
 from .._checks import Floats
 from ..distributions._internal import Ints, even_levels
 from ._jackknife import LeftOut
 from ._outcomes import Link, LinkName, Transformed
 from ._problem import AdditiveProblem
-from ._shapes import SCORES, Law, blend_shape
+from ._shapes import SCORES, Law, blend_shape, maximise
 from ._sides import Scoring, SideFitter, constant_base
 from ._smoother import Smoother
 from ._solution import Solution, Task
@@ -121,14 +122,16 @@ class Ranges:
 def _rescale(ranges: Ranges, smoother: Smoother, sd: Floats) -> tuple[float, float]:
     """Return the best shift of the location, and the best step of the log scale.
 
-    Under heavy censoring the two are closely tied, and cannot take turns.
+    Under heavy censoring the two are closely tied, and cannot take turns. The scale
+    has an exponential prior, for ranges that would fit as well with any scale.
     """
     left_out, weight = smoother.left_out, smoother.evidence
 
     def loss(point: Floats) -> float:
         total = np.sqrt((sd * np.exp(point[1])) ** 2 + left_out.variance)
         fit = ranges.log_likelihood(left_out.mean + point[0] * sd, total)
-        return float(-weight @ fit + point @ point / 2)
+        log_sd = np.log(sd[0]) + point[1]
+        return float(-weight @ fit + point @ point / 2 + np.exp(log_sd) - log_sd)
 
     limits = [(-10.0, 10.0), (min(max(-1.5, np.log(_LEAST_SD / sd[0])), 0.0), 1.5)]
     best = minimize(
@@ -170,10 +173,10 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     problem, smoother = task.problem, task.smoother()
     link, weight, n = fit_link(problem, name), problem.evidence, len(problem.y)
     ranges = Ranges.of(problem, link, law)
-    informative = np.isfinite(ranges.lower) & np.isfinite(ranges.upper)
-    known = (weight @ informative + 1) / (weight.sum() + 1)
+    is_seen = informative_rows(ranges.lower, ranges.upper, weight)
+    n_seen = weight @ is_seen
     # Censoring hides part of the targets' spread.
-    link = replace(link, scale=link.scale / np.sqrt(known))
+    link = replace(link, scale=link.scale * np.sqrt((weight.sum() + 1) / (n_seen + 1)))
     if problem.has_zeros:
         link = replace(link, floor=least_positive(problem.y) / 2)
     ranges = Ranges.of(problem, link, law)
@@ -195,12 +198,23 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     weight = task.error_weights(smoother, total)
     # The scale is uncertain, which widens the law as it turns a normal into a t. The
     # law is pinned where targets were seen, which heavy censoring puts in its tail.
-    shape, n_seen = law.from_score(SCORES), weight @ informative
-    seen = (ranges.lower - held_out.mean)[informative] / total[informative]
-    pivot = weight[informative] @ np.interp(seen, shape, SCORES) / (n_seen + 1)
+    shape, n_seen = law.from_score(SCORES), weight @ is_seen
+    end = np.where(np.isinf(ranges.lower), ranges.upper, ranges.lower)
+    seen = (end - held_out.mean)[is_seen] / total[is_seen]
+    pivot = weight[is_seen] @ np.interp(seen, shape, SCORES) / (n_seen + 1)
     growth = ((SCORES - pivot) ** 2 + 1) / (4 * (n_seen + 10))
     shape = shape + (shape - np.interp(pivot, SCORES, shape)) * growth
-    prior = shape
+    is_closed = np.isfinite(ranges.upper - ranges.lower)
+    known = (problem.evidence @ is_closed + 1) / (problem.evidence.sum() + 1)
+    # The location's error makes rare events likelier than they were, unless it moves.
+    shift = maximise(
+        lambda steps: (
+            ranges.log_likelihood(smoother.fitted + steps * total, total) @ weight
+        ),
+        -2.0,
+        2.0,
+    )
+    prior = shape = shape + (1 - known) * shift
     for _ in range((1 + rounds) * (problem.entry is None)):  # towards self-consistency
         errors = ranges.imputed_errors(held_out.mean, total, shape)
         shape = blend_shape(prior, errors, weight, known)

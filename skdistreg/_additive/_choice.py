@@ -45,10 +45,15 @@ def candidates(problem: AdditiveProblem) -> list[Fitter]:
         partial(fit_censored, law=NORMAL) if on_bound.any() else fit_transformed
     )
     transformed: list[Fitter] = [partial(fit, name=name) for name in names]
+    values, counts = np.unique(y, return_counts=True)
+    if len(y) - counts.max() < min(10, len(y) / 2):
+        # So few other targets cannot choose, and the CRPS would not mind losing them.
+        if means and values[counts.argmax()] == 0:
+            return means[-1:]
+        if on_bound.any():
+            return transformed[:1]
     if on_bound.any():
         transformed.append(_fit_clipped)
-    if means and np.sum(y != 0) < min(10, len(y) / 2):
-        return means[-1:]  # so few targets cannot choose, and their total must be kept
     return means + transformed if np.mean(y == 0) > 0.2 else transformed + means
 
 

@@ -116,7 +116,7 @@ class Totals:
             level_map.below(lower) @ lower_shares if len(lower) else 0.0,
             level_map.above(upper) @ upper_shares if len(upper) else 0.0,
         ]
-        errors = np.nan_to_num((averages - self.wanted) / self.tolerance)
+        errors = np.nan_to_num((np.array(averages) - self.wanted) / self.tolerance)
         return float(np.sum(np.hypot(errors, 3.0) - 3.0) * 3.0)  # Huber's, made smooth
 
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._censoring import informative_rows
 from .._checks import Floats
 from .._warning import warn_user
 from ._columns import (
@@ -151,6 +152,19 @@ def _warn_of_events(y: Floats) -> None:
         )
 
 
+def _warn_of_hidden_spread(observed: Observed) -> None:
+    """Warn of censored targets that show too few values to tell a distribution."""
+    if observed.ends is None:
+        return
+    seen = informative_rows(observed.ends[:, 0], observed.ends[:, 1], observed.weight)
+    if (n_values := len(np.unique(observed.y[seen]))) < 3:
+        warn_user(
+            f"Censoring leaves y with {n_values} distinct observed value(s), which "
+            "cannot show how the targets spread. Forecasts are guesses, except for the "
+            "chance of passing the censoring limits. Gather more uncensored targets."
+        )
+
+
 def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
     """Read the arguments of ``fit``. Messages name the class ``owner``.
 
@@ -165,6 +179,7 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
     categorical = declared_categories(declared.categorical_features, table)
     observed = Observed.of(given, y, support)
     _warn_of_events(observed.y)
+    _warn_of_hidden_spread(observed)
     offset = find_column(declared.offset_column, table, "offset_column")
     exposure = find_column(declared.exposure_column, table, "exposure_column")
     if offset is not None and exposure is not None:

@@ -95,7 +95,9 @@ def count_parts(
     if (is_lookup or is_tally) and np.median(count) >= OFTEN:
         recurs[:] = True
     # A row that outweighs the rest would otherwise decide its member's stopping alone.
-    recurs |= (share > 0.1) & (count >= 20 * np.quantile(count, 0.9, method="lower"))
+    # Several such rows may be a few survey weights, unless their features recur.
+    is_frequent = count >= 20 * np.quantile(count, 0.9, method="lower")
+    recurs |= is_frequent & (share > np.where(other_outcomes, 0.1, 0.5))
 
     return thinned(np.where(recurs, count, 1.0))
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from skdistreg import censored_target
-from tests.cases.helpers import width
+from skdistreg import AdditiveRegressor, censored_target
+from tests.cases.helpers import coverage, width
 
 
 def policies(rng, n):
@@ -107,3 +107,32 @@ def test_a_claim_becomes_certain_with_a_long_exposure(make, rng):
         make(exposure_column=3).fit(X, y).predict_dist(X * [1, 1, 1, 0] + [0, 0, 0, 50])
     )
     assert dist.cdf(0).mean() < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_additive_model_keeps_the_rate_of_a_rare_yes(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3000, 2))
+    y = 1.0 * (rng.logistic(size=3000) < X[:, 0] - 4)
+    model = AdditiveRegressor(target_bounds=(0, 1), integer_target=True).fit(X, y)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare", "top"), [(0, 1, 1), (1, 0, 1), (100, 80, 100)]
+)
+def test_one_or_two_exceptions_stay_possible(usual, rare, top):
+    for seed in range(6):
+        X = np.random.default_rng(seed).normal(size=(40, 3))
+        y = np.where(np.arange(40) <= seed % 2, rare, usual)
+        model = AdditiveRegressor(target_bounds=(0, top), integer_target=True).fit(X, y)
+        chance = 1 - model.predict_dist(X).pdf(usual).mean()
+        assert 0.25 < chance / np.mean(y != usual) < 5
+
+
+def test_a_few_heavy_weights_do_not_collapse_the_spread(rng):
+    X = rng.normal(size=(600, 3))
+    y = X[:, 0] + rng.normal(size=600)
+    weight = np.where(np.arange(80) < 8, 500, 1)
+    model = AdditiveRegressor().fit(X[:80], y[:80], weight)
+    assert coverage(model, X[80:], y[80:]) > 0.7

@@ -128,3 +128,26 @@ def test_a_survivor_beyond_all_draws_is_unlikely_but_possible(rng):
     assert logs[0] == pytest.approx(-(2**1.2), abs=0.4)
     assert np.all(np.diff(logs) < 0)
     assert np.isfinite(logs).all()
+
+
+def test_a_single_inspection_of_each_unit():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X, life, age = (
+            rng.normal(size=(50, 4)),
+            rng.lognormal(size=50),
+            rng.uniform(0.2, 4, 50),
+        )
+        y = censored_target(
+            np.where(life < age, 0, age), np.where(life < age, age, np.inf)
+        )
+        dist = AdditiveRegressor().fit(X, y).predict_dist(X)
+        assert 0.5 < dist.mean().mean() < 50  # 1.65 in truth
+        assert np.diff(dist.cdf([[0.2, 4]])).mean() > 0.2  # 0.86 in truth
+
+
+@pytest.mark.parametrize("n_events", [0, 2])
+def test_next_to_no_events_are_warned_of(rng, n_events):
+    X, life = rng.normal(size=(60, 2)), np.arange(1.0, 61)
+    with pytest.warns(UserWarning, match=f"with {n_events} distinct observed"):
+        AdditiveRegressor().fit(X, followed(life, n_events + 0.5))
