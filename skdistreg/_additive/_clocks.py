@@ -17,7 +17,7 @@ _MAX_STEPS, _ROWS_PER_STEP = 64, 4  # of the level's random walk
 _SLOW_STEPS = 8  # of the walk of each weekday and of each series
 _YEAR_WAVES = 6
 _RECENCY = 1.5  # the power by which knots crowd towards the last time
-MAX_SERIES = 12
+MAX_SERIES = 96  # the steps of all series together, and so the most series
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,15 @@ class Clock:
     n_series: int
     drifts: bool = True
 
+    @property
+    def series_knots(self) -> Floats:
+        """The slow knots, or fewer of them if there are many series."""
+        n_slow = len(self.slow_knots) - 1
+        n_steps = min(n_slow, MAX_SERIES // max(self.n_series, 1))
+        return self.slow_knots[
+            np.linspace(0, n_slow, n_steps + 1).round().astype(np.intp)
+        ]
+
     def terms(self) -> list[Term]:
         """Return the terms, in the order of the basis."""
         j, n_slow = self.column, len(self.slow_knots) - 1
@@ -61,7 +70,7 @@ class Clock:
             Term(j, "level", 7 * self.weekdays),
             Term(j, "walk", 7 * n_slow * self.weekdays),
             Term(j, "level", 2 * _YEAR_WAVES * self.seasons),
-            Term(j, "walk", self.n_series * n_slow),
+            Term(j, "walk", self.n_series * (len(self.series_knots) - 1)),
         ]
         return [term for term in terms if term.size]
 
@@ -86,7 +95,8 @@ class Clock:
             blocks += [np.cos(angle) / frequency, np.sin(angle) / frequency]
         if series is not None:
             member = series == np.arange(self.n_series)[:, None]
-            blocks.append((member[:, None] * slow).reshape(-1, len(time)))
+            steps = _steps(time, self.series_knots)
+            blocks.append((member[:, None] * steps).reshape(-1, len(time)))
         return blocks
 
 

@@ -12,7 +12,6 @@ from .._table._columns import Parsed, count_rows, numbers_of
 from .._table._reading import Column, Labels
 from ..distributions._internal import Bools, Ints
 from ._clocks import (
-    MAX_SERIES,
     Clock,
     read_time,
 )
@@ -124,8 +123,9 @@ class Features:
         if not isinstance(parsed, list):
             return parsed
         blank, columns = Labels(np.full(count_rows(parsed), -1), []), list(parsed)
-        for category, joint in zip(self.categories, self.is_joint[2:], strict=True):
-            if not joint and len(category.levels) > MAX_SERIES:
+        series = {clock.series for clock in self.clocks if clock.n_series}
+        for i, category in enumerate(self.categories):
+            if not self.is_joint[2 + i] and i not in series:
                 columns[category.column] = blank
         return columns
 

@@ -32,6 +32,11 @@ class AdditiveFit:
     _solution: Solution
 
     @property
+    def nested_columns(self) -> list[int]:
+        """The positions of the categories whose levels each lie within one group."""
+        return list(self._task.problem.nested_columns)
+
+    @property
     def left_out(self) -> Estimates:
         """Each row's estimates without its own target or its group's, and no terms."""
         return self._solution.estimates(self._task.problem)

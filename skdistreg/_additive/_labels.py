@@ -37,7 +37,7 @@ class Category:
     words : list of str
         The words that have an effect.
     new_share : float
-        The share of training rows whose level no other row has.
+        The share of training rows whose level is new once they are left out.
     accepted : list of str
         Levels that have no effect, but are not new: another method has learned them.
     """

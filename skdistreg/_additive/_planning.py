@@ -21,6 +21,7 @@ from ._numbers import fit_numbers
 from ._problem import AdditiveProblem, spaced_rows
 
 _MOST_NUMBERS = 500  # basis functions of numbers that the dense block may hold
+_FEW_LEVELS = 12  # which cost little in the dense block, or as series
 _SAMPLE = 5000  # rows from which the basis functions' means are taken
 
 
@@ -35,6 +36,10 @@ def fit_features(problem: AdditiveProblem) -> Features:
         fit_category(j, labels_of(columns, j), problem.n_parts)
         for j in used
         if problem.kinds[j] == "category"
+    ]
+    categories = [  # rows are left out by group, so such levels are new to all of them
+        replace(c, new_share=1.0) if c.column in problem.nested_columns else c
+        for c in categories
     ]
     values = {
         j: clipped_numbers(columns, j) for j in used if problem.kinds[j] != "category"
@@ -60,7 +65,7 @@ def fit_features(problem: AdditiveProblem) -> Features:
     for i in sorted(range(1, len(sizes)), key=sizes.__getitem__):
         width += sizes[i]
         is_joint[i] = width <= MAX_JOINT or (
-            sizes[i] <= MAX_SERIES and width < 2 * MAX_JOINT
+            sizes[i] <= _FEW_LEVELS and width < 2 * MAX_JOINT
         )
     rows = spaced_rows(n, _SAMPLE)
     sample = as_columns(take_rows(columns, rows))
@@ -89,15 +94,34 @@ def _fit_clocks(
         {*dates, *rising},
         key=lambda j: (j not in rising, j not in dates, -len(np.unique(values[j])), j),
     )
-    sizes = [len(c.levels) * (len(c.levels) <= MAX_SERIES) for c in categories]
-    panel = (int(np.argmax(sizes)), max(sizes)) if sizes else (0, 0)
     clocks: list[Clock] = []
     for j in ranked:
         notation = "date" if j in dates else find_notation(values[j])
         time = read_time(values[j], notation)
+        panel = _find_panel(problem, time if j in rising else None, categories)
         if clock := fit_clock(
             j, time, notation, panel, main=not clocks, ahead=j in rising
         ):
             still = replace(clock, slow_knots=clock.knots[:1], drifts=False)
             clocks.append(still if problem.is_linear else clock)
     return clocks
+
+
+def _find_panel(
+    problem: AdditiveProblem, time: Floats | None, categories: list[Category]
+) -> tuple[int, int]:
+    """Return the position and the size of the category whose levels drift apart.
+
+    It is the largest that has few levels or, if ``time`` orders the rows, whose levels
+    are series: each has about one row for each time.
+    """
+    sizes = [0]
+    for category in categories:
+        size = len(category.levels)
+        is_series = size <= _FEW_LEVELS
+        if time is not None and _FEW_LEVELS < size <= MAX_SERIES:
+            codes = labels_of(as_columns(problem.parsed), category.column).codes
+            n_cells = len(np.unique(time + 1j * codes))
+            is_series = 2 * n_cells > max(len(time), size * len(np.unique(time)))
+        sizes.append(size * is_series)
+    return max(int(np.argmax(sizes)) - 1, 0), max(sizes)

@@ -9,6 +9,7 @@ import numpy as np
 from .._checks import Floats
 from .._table._columns import Parsed, numbers_of, take_rows
 from .._table._parsing import Kind
+from .._table._reading import Labels
 from .._table._support import DeclaredSupport
 from ..distributions._internal import Ints
 
@@ -92,6 +93,23 @@ class AdditiveProblem:
     def is_censored(self) -> bool:
         """Whether any target is censored or had a delayed entry."""
         return self.ends is not None or self.entry is not None
+
+    @cached_property
+    def nested_columns(self) -> dict[int, bool]:
+        """The categories whose levels each lie within one group, by their positions.
+
+        A new group has new levels of those. The value tells whether the levels are
+        the groups themselves.
+        """
+        if self.group is None or not isinstance(self.parsed, list):
+            return {}
+        found, n_groups = {}, len(np.unique(self.group))
+        for j, column in enumerate(self.parsed):
+            if isinstance(column, Labels):
+                n_levels = len(np.unique(column.codes))
+                if np.unique([column.codes, self.group], axis=1).shape[1] == n_levels:
+                    found[j] = n_levels == n_groups
+        return found
 
     def folds(self) -> Ints:
         """Return each row's fold, which is the same for all rows of a group."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._checks import Floats
 from .._table._columns import numbers_of
+from ..distributions._internal import Bools
 from ._design import Design
 from ._estimates import Estimates
 from ._features import Features
@@ -14,7 +15,7 @@ from ._jackknife import LeftOut
 from ._outcomes import Link, Outcome, log_exposure
 from ._problem import AdditiveProblem, spaced_rows
 from ._sides import Side, summarise
-from ._smoother import Smoother
+from ._smoother import LEAST_VARIANCE, Smoother
 
 _SAMPLE = 2000  # rows from which the terms' variances are taken
 
@@ -34,9 +35,19 @@ class Task(NamedTuple):
         """Return a fresh model of the location."""
         problem = self.problem
         smoother = Smoother(self.design, problem.evidence, problem.n_parts, typical)
+        # A column that names the groups takes their whole effect, for known groups.
+        is_spare = (self.design.layout.kind == "group") & ~self._group_effects()
+        smoother.most_variance[is_spare] = LEAST_VARIANCE
         if self.pilot:
             smoother.start_from(self.pilot.smoother)
         return smoother
+
+    def _group_effects(self) -> Bools:
+        """Tell which coefficients hold the effects of the groups."""
+        layout, nested = self.design.layout, self.problem.nested_columns
+        named = np.isin(layout.owner, [j for j in nested if nested[j]])
+        named &= layout.kind == "level"
+        return named if named.any() else layout.kind == "group"
 
     def pilot_location(self, link: Link) -> Floats:
         """Return each row's location by the pilot, in a link's standard units."""
@@ -60,7 +71,7 @@ class Task(NamedTuple):
         group, weight = self.problem.group, self.problem.evidence
         if group is None:
             return weight
-        shared = smoother.prior()[self.design.layout.kind == "group"][0] / total_sd**2
+        shared = smoother.prior()[self._group_effects()][0] / total_sd**2
         others = np.maximum(np.bincount(group, weight)[group] - 1, 0.0)
         return weight / (1 + others * np.minimum(shared, 1.0) ** 2)
 

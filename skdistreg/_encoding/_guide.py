@@ -15,7 +15,7 @@ from .._additive import Additive, AdditiveFit, AdditiveProblem, Estimates, fit_a
 from .._checks import Floats
 from .._table import Dataset
 from .._table._columns import Parsed, take_rows
-from .._table._observed import Ints, Observed
+from .._table._observed import Observed
 from .._table._reading import Labels
 from .._table._support import DeclaredSupport
 from ._categories import is_many_valued
@@ -79,9 +79,7 @@ class Guide:
             for j, column in enumerate(rows.parsed):
                 if not isinstance(column, Labels):
                     continue
-                if _names_groups(
-                    column.codes[merged.index].astype(np.intp), observed.group
-                ):
+                if j in fits[0].nested_columns and observed.group is not None:
                     name_groups.append(j)
                 elif is_many_valued(column, merged):
                     replaced.append(j)
@@ -107,10 +105,3 @@ class Guide:
             error = np.hypot(own.model_sd, own.novel_sd)
             columns += [np.c_[own.terms[:, self.replaced], error] / model.scale.scale]
         return soft_clip(np.nan_to_num(np.hstack(columns)))
-
-
-def _names_groups(codes: Ints, group: Ints | None) -> bool:
-    """Tell whether each level lies within one group, so a new group has new ones."""
-    if group is None:
-        return False
-    return np.unique([codes, group], axis=1).shape[1] == len(np.unique(codes))

@@ -74,7 +74,8 @@ def test_a_warm_start_learns_a_new_level(rng, name, n_shops):
     assert coverage(model.fit(X, y), new, y[480:]) > 0.75
     assert np.mean(model.predict(new) - new["x"]) == pytest.approx(8, abs=0.4)
     assert width(model, new).mean() < 0.8 * width(model, stranger).mean()
-    assert np.mean(model.predict(stranger) - new["x"]) == pytest.approx(1.5, abs=0.7)
+    # The old levels average 1.5, and all five of the smaller table 2.8.
+    assert 1 < np.mean(model.predict(stranger) - new["x"]) < 2.8
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -109,3 +110,13 @@ def test_a_warm_start_on_a_new_level_alone_warns_of_the_others(rng):
     model = small("MDN", warm_start=True, max_iter=1).fit(X[:100], y[:100])
     with pytest.warns(UserWarning, match="'shop'.*only new levels"):
         model.fit(X[100:], y[100:])
+
+
+@pytest.mark.parametrize("n_shops", [10, 40])
+def test_a_known_group_keeps_its_level(make, rng, n_shops):
+    shop, effects = np.arange(300) % n_shops, rng.normal(0, 5, n_shops)
+    X = pd.DataFrame({"shop": [f"s{i}" for i in shop]})
+    model = make().fit(X, effects[shop] + rng.normal(size=300), groups=shop)
+    assert np.abs(model.predict(X) - effects[shop]).mean() < 0.6
+    spread = width(model, X[:1].assign(shop="new")) / 3.29
+    assert 0.85 < spread / np.hypot(effects.std(), 1) < 1.5  # ten shops tell it roughly

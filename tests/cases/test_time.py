@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from skdistreg import AdditiveRegressor
 from tests.cases.helpers import coverage, days, width
 
 LAST = {"validation_split": "last"}
@@ -98,3 +99,13 @@ def test_widening_does_not_inflate_the_total_of_claims(make, seed):
     pool = make(**LAST, target_bounds=(0, None)).fit(X[:350], y[:350])
     raw = [part.predict(X[350:]).sum() for part in pool.estimators_]
     assert 0.999 * min(raw) < pool.predict(X[350:]).sum() < 1.001 * max(raw)
+
+
+@pytest.mark.parametrize("n_series", [12, 13, 60])
+def test_each_series_of_a_panel_has_its_own_trend(rng, n_series):
+    week, series = np.divmod(np.arange(66 * n_series), n_series)
+    X = pd.DataFrame({"week": week, "series": series.astype(str)})
+    y = rng.normal(0, 0.2, n_series)[series] * week + rng.normal(size=len(week))
+    model, later = AdditiveRegressor(**LAST).fit(X[week < 60], y[week < 60]), week >= 60
+    assert model.score_crps(X[later], y[later]) < 1.1  # 0.56 at best
+    assert coverage(model, X[later], y[later]) > 0.7

@@ -88,7 +88,8 @@ def test_each_warning_reaches_the_caller_once(make, n_jobs):
 
 def test_the_diagnostics_foretell_the_figures_of_new_rows(make, name):
     (X, y), (X_new, y_new) = linear(1000), linear(2000, seed=1)
-    model, y_new = make(name).fit(X, y + 10), y_new + 10
+    longer = {"max_iter": 30, "n_predict_draws": 128} if name == "CRPS" else {}
+    model, y_new = make(name, **longer).fit(X, y + 10), y_new + 10
     found = model.diagnostics_
     assert 100 < found.n_rows <= 1000
     assert found.crps == pytest.approx(model.score_crps(X_new, y_new), rel=0.2)

@@ -76,6 +76,10 @@ def fit_models():
         ("mdn", sk.MDNRegressor(**plain, n_components=2)),
         ("neighbors", sk.NeighborsCRPSRegressor(**plain)),
     ]
+    whole_days = np.floor(np.exp(y) / 4)
+    days = sk.censored_target(
+        whole_days.clip(0, 20), np.where(whole_days < 20, whole_days, np.inf)
+    )
     cases = {
         "crps-sparse": (sk.CRPSRegressor(**draws), y),
         "crps-outputs-array": (sk.CRPSRegressor(**draws), Y),
@@ -176,6 +180,8 @@ def fit_models():
             sk.AdditiveRegressor(),
             sk.censored_target(y.clip(0, 4), np.where(y < 4, y, np.inf)),
         ),
+        "additive-days-array": (sk.AdditiveRegressor(), days),
+        "weighted-days-array": (sk.WeightedCRPSRegressor(**draws | lone), days),
         "weighted-monotone-array": (
             sk.WeightedCRPSRegressor(**draws | lone, monotonic_cst=[1, 0, 0]),
             y,
@@ -214,7 +220,10 @@ def fit_models():
     streamed = sk.WeightedCRPSRegressor(**draws | lone, sampler_layer_sizes=[8])
     for rows in slice(30), slice(30, None):
         streamed.partial_fit(X[rows], y[rows])
-    return models | {"weighted-streamed-array": streamed}
+    table, later = table_for("table"), sk.MDNRegressor(**lone, warm_start=True)
+    early = (table["colour"] != "grün").to_numpy()
+    later.fit(table[early], y[early]).fit(table, y)
+    return models | {"weighted-streamed-array": streamed, "mdn-later-table": later}
 
 
 def table_for(name):
