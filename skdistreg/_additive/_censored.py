@@ -209,7 +209,8 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     # The location's error makes rare events likelier than they were, unless it moves.
     shift = maximise(
         lambda steps: (
-            ranges.log_likelihood(smoother.fitted + steps * total, total) @ weight
+            ranges.log_likelihood(smoother.blind_location() + steps * total, total)
+            @ weight
         ),
         -2.0,
         2.0,
