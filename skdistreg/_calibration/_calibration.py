@@ -11,6 +11,7 @@ from ..distributions._internal import (
     Affine,
     Block,
     Draws,
+    ModelError,
     ProbitMap,
     Recalibrated,
     collect_at,
@@ -121,9 +122,7 @@ class Calibration:
             calibrated = Recalibrated(block, self.maps[0], self.smoothing)
             if self.stretch != 1:
                 return Affine(calibrated, np.full((1, 1, 1), self.stretch))
-            return (
-                with_mean(calibrated, block.mean()) if self.keeps_means else calibrated
-            )
+            return _with_means_of(block, calibrated) if self.keeps_means else calibrated
         if block.discrete:
             return self._draws(block)
         factor = 1 / np.array([m.curve.slope(np.zeros(1)) for m in self.maps])
@@ -133,3 +132,13 @@ class Calibration:
         if block.n_outputs == 1:
             return Recalibrated(block, self.maps[0], self.smoothing).draws()
         return recalibrate_draws(block, self.maps, self.smoothing)
+
+
+def _with_means_of(raw: Block, calibrated: Block) -> Block:
+    """Return a calibrated forecast with the raw one's means, and its model's error."""
+    kept = with_mean(calibrated, raw.mean())
+    if isinstance(kept, Draws):
+        noise, shown = kept.variance_components()
+        unshown = np.maximum(raw.variance_components()[1] - shown, 0.0)
+        kept.model_error = ModelError((unshown / np.maximum(noise, 1e-300))[:, 0])
+    return kept

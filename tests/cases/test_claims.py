@@ -136,3 +136,13 @@ def test_a_few_heavy_weights_do_not_collapse_the_spread(rng):
     weight = np.where(np.arange(80) < 8, 500, 1)
     model = AdditiveRegressor().fit(X[:80], y[:80], weight)
     assert coverage(model, X[80:], y[80:]) > 0.7
+
+
+@pytest.mark.parametrize(
+    "params", [{"exposure_column": "years"}, {"validation_split": "last"}]
+)
+def test_claims_report_the_error_of_their_mean(make, rng, params):
+    X = pd.DataFrame({"years": rng.uniform(0.5, 2, 300)})
+    y = rng.gamma(rng.poisson(0.5 * X["years"]) * 1.0)
+    error = make(**params).fit(X, y).predict_dist(X).variance_components()[1] ** 0.5
+    assert 0.5 < error.mean() / (y.std() / np.sqrt(300)) < 3
