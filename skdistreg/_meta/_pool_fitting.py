@@ -18,6 +18,7 @@ from .._calibration import (
 )
 from .._censoring import is_censored
 from .._encoding import Encoded
+from .._estimators._additive import AdditiveRegressor
 from .._estimators._source import FitsFromSource, Source
 from .._table import Declared, Given
 from .._table._folds import latest_rows
@@ -147,7 +148,10 @@ class PoolPlan:
             if self.fixed is None and len(held) > 1:
                 kept, mixture = self._mixer(held, known).mixture(self.prunes)
             forecast = _mixed([held[i] for i in kept], known[:, kept], mixture)
-        if forecast and finish and self.fixed is None:
+        needs_calibration = forecast and not _is_calibrated(
+            [models[i] for i in kept], forecast
+        )
+        if forecast and needs_calibration and finish and self.fixed is None:
             calibration = Calibration.fit(forecast)
             forecast = forecast.map(calibration.apply)
         names, used = list(self.parts), [id(encodings[i] or models[i]) for i in kept]
@@ -268,3 +272,13 @@ def _mixed(
         ensemble=mix([part.whole for part in held]),
         gain=float(mixture.mean @ [max(part.gain, 1.0) for part in held]),
     )
+
+
+def _is_calibrated(models: list[BaseEstimator], held: HeldOutForecast) -> bool:
+    """Tell whether calibration could only add noise to the mixture of these models.
+
+    The additive model has taken its shape from the same held-out errors already, and
+    censored targets have no total to mend.
+    """
+    is_additive = len(models) == 1 and isinstance(models[0], AdditiveRegressor)
+    return is_additive and held.rows.ends is not None and held.training.are_sampled

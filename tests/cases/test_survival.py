@@ -151,3 +151,12 @@ def test_next_to_no_events_are_warned_of(rng, n_events):
     X, life = rng.normal(size=(60, 2)), np.arange(1.0, 61)
     with pytest.warns(UserWarning, match=f"with {n_events} distinct observed"):
         AdditiveRegressor().fit(X, followed(life, n_events + 0.5))
+
+
+def test_few_events_are_not_calibrated_twice(make, rng):
+    X, life, _ = lifetimes(rng)
+    y, times = followed(life, 0.5), [[0.1, 0.3, 0.5]]
+    model = make().fit(X, y)
+    assert list(model.named_estimators_) == ["additive"]
+    alone = AdditiveRegressor().fit(X, y).predict_dist(X).cdf(times)
+    assert model.predict_dist(X).cdf(times) == pytest.approx(alone)
