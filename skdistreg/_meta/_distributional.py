@@ -81,8 +81,8 @@ class DistributionalRegressor(Pooling, MonotonicParameters, TimedParameters):
     effort: float = parameter(
         1.0,
         number(below=16),
-        """Scales the work of a fit, repeatably. Take 0.1 for a search, and 4 for the
-        last percent of accuracy.""",
+        """Scales the work of a fit, repeatably. Take 0.1 for a search, and 4 to train
+        longer.""",
     )
 
     _attributes_doc: ClassVar[str] = f"""\
