@@ -25,6 +25,11 @@ def _members(draws: Tensor, weights: Tensor | None) -> Members:
     """Pool a `SamplingHead`'s draws over its sets, noise vectors and heads."""
     draws = draws.flatten(2, 4)
     if weights is not None:
+        if weights.dtype == torch.float32 and weights.shape[-1] > 1:
+            # Half of the noise vectors must hold exactly half of the weight, or else
+            # rounding picks the draws from which a joint density takes its widths.
+            weights = weights.cpu().double()
+            weights = weights / weights.mean(-1, keepdim=True)
         weights = weights.flatten(2) / draws.shape[2]
     return Members.from_tensors(draws, weights)
 

@@ -103,7 +103,7 @@ class Recalibrated(Block):
     @cached_property
     def _unsorted(self) -> Atoms:
         atoms = self.block.atoms()
-        order = np.argsort(atoms.values[:, 0], axis=1)
+        order = np.argsort(atoms.values[:, 0], kind="stable")
         cumulative = accumulate(np.take_along_axis(atoms.weights, order, 1))
         weights = np.empty_like(cumulative)
         np.put_along_axis(weights, order, self._weights(cumulative), 1)

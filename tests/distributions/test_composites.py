@@ -11,9 +11,12 @@ from sklearn.preprocessing import PowerTransformer, QuantileTransformer, Standar
 
 from skdistreg.distributions._internal import (
     DEFAULT_SMOOTHING,
+    Curve,
     Draws,
     GaussianMixture,
     Pool,
+    ProbitMap,
+    Recalibrated,
     Support,
     combine,
     support_of,
@@ -283,3 +286,13 @@ def test_very_light_atoms_count_in_the_tail_and_nowhere_else(wrap):
 
 def cube(y):
     return y**3
+
+
+def test_recalibrated_ties_share_their_mass_alike_on_every_processor(rng):
+    """NumPy's default sort leaves the order of ties to the instruction set."""
+    values = rng.integers(3, size=(1, 300)).astype(float)
+    twice = ProbitMap(Curve(np.array([-1.0, 1.0]), np.array([-2.0, 2.0])))
+    atoms = Recalibrated(Draws(values), twice).atoms()
+    order = sorted(range(300), key=lambda draw: (values[0, draw], draw))
+    levels = stats.norm.cdf(2 * stats.norm.ppf(np.arange(301) / 300))
+    assert_allclose(atoms.weights[0, order], np.diff(levels), atol=1e-12)

@@ -46,3 +46,11 @@ def test_threads_share_a_large_forecast(fitted, name, monkeypatch):
     monkeypatch.setattr(np, "isfinite", watched)
     model.predict(rows)
     assert threads - {threading.get_ident()}
+
+
+def test_a_joint_density_does_not_jump_with_the_rounding_of_the_weights(make):
+    X, y = linear()
+    Y = np.c_[y, y**2]
+    model = make("WeightedCRPS", n_members=1, max_iter=2).fit(X, Y)
+    here, nearby = (model.predict_dist(X * f).logpdf(Y) for f in (1, 1 + 1e-6))
+    assert np.mean(np.abs(here - nearby) > 1e-3) < 0.02
