@@ -66,6 +66,7 @@ class Dense(Method):
     """One point from each member."""
 
     trains_jointly = True
+    gives_gaussians = True
 
     b_max: float
     lcd_form: str

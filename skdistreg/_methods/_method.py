@@ -36,6 +36,8 @@ class Method(ABC):
 
     #: Whether the members share their batches and one loss.
     trains_jointly: ClassVar[bool] = False
+    #: Whether a forecast may be a mixture of Gaussians, and not draws.
+    gives_gaussians: ClassVar[bool] = False
     #: Which of the head's outputs a prior forecast is added to; None if none can be.
     location_output: ClassVar[int | None] = 0
 

@@ -29,6 +29,7 @@ _WEIGHT_SAMPLES = 20
 class Gaussians(Method):
     """A mixture of Gaussians from each member."""
 
+    gives_gaussians = True
     location_output = 1
 
     n_components: int = 1

@@ -14,7 +14,7 @@ from .._calibration import MAX_HELD_OUT, HeldOutForecast, TrainingTargets
 from .._checks import Floats
 from .._encoding import Encoded, Queries, Rows
 from .._methods import Members, row_chunks
-from ..distributions._internal import Block, Ints, lazy
+from ..distributions._internal import QUADRATURE_NODES, Block, Ints, lazy
 from ._finish import Finish
 from ._members import MemberModel
 from ._prior import RateBlend
@@ -113,8 +113,9 @@ class HeldOut:
                 gain, widening = held._ensemble_effect(means, spread)
                 members = members.widened(np.full((n_rows, 1), widening))
         source = partial(_held_out_block, model, members, queries, rate)
+        nodes = 0 if members.scales is None else QUADRATURE_NODES
         return model, HeldOutForecast(
-            dist=lazy(source, n_rows, members.values[0].size + 100),
+            dist=lazy(source, n_rows, members.values[0].size + nodes + 100),
             rows=replace(held.rows.observed, weight=held.rows.weight),
             training=self.training,
             ensemble=ensemble,

@@ -13,6 +13,7 @@ from .._methods import Members, Networks, Predictor
 from .._records import from_plain, to_plain
 from .._training import forecast_device
 from ..distributions._internal import (
+    QUADRATURE_NODES,
     Affine,
     Block,
     Draws,
@@ -48,10 +49,13 @@ class MemberModel(Model, Generic[Fitted]):
 
     @property
     def row_floats(self) -> int:
-        baseline = self.encoding.baseline
-        return self.predictor.working_floats * (
-            3 if baseline and baseline.exposure else 1
-        )
+        baseline, floats = self.encoding.baseline, self.predictor.working_floats
+        if (
+            isinstance(self.predictor, Networks)
+            and self.predictor.method.gives_gaussians
+        ):
+            floats += QUADRATURE_NODES  # for the moments, once calibrated or warped
+        return floats * (3 if baseline and baseline.exposure else 1)
 
     @classmethod
     def of(

@@ -33,6 +33,7 @@ from ._support import REAL_LINE, Support
 # Stored models depend on these constants: changing one changes their forecasts.
 _KNOTS = np.array([-8, -5, -3.5, -2.5, -1.6, -0.8, 0, 0.8, 1.6, 2.5, 3.5, 5, 8])
 _MAX_KNOTS = 160
+QUADRATURE_NODES = 4096  # about the most that stand for one row's mixture
 _N_JOINT_ATOMS = 512
 _LEAST_SCALE = 1e-280  # so that it can be divided by
 
@@ -244,7 +245,8 @@ class GaussianMixture(Block):
     def atoms(self, joint: bool = False) -> Atoms:
         n, k, c = self.means.shape
         if not joint:
-            return self._spread_nodes(*normal_rule(min(max(4096 // (k * c), 48), 512)))
+            n_nodes = min(max(QUADRATURE_NODES // (k * c), 48), 512)
+            return self._spread_nodes(*normal_rule(n_nodes))
         levels, noise = _joint_rule(k)
         component = invert_weights(accumulate(self.weights), levels)
         values = self._place(component, np.broadcast_to(noise, (n, *noise.shape)))

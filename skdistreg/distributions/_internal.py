@@ -39,7 +39,7 @@ from ._compose import (
 from ._curve import Curve
 from ._draws import Draws, ModelError
 from ._exposed import scale_events, with_mean
-from ._gaussian import GaussianMixture
+from ._gaussian import QUADRATURE_NODES, GaussianMixture
 from ._monotone import apply_map
 from ._parametric import Family, parametric_block
 from ._pool import Pool
@@ -60,6 +60,7 @@ __all__ = [
     "LEVEL_SLACK",
     "NEGLIGIBLE",
     "PAPER_SMOOTHING",
+    "QUADRATURE_NODES",
     "REAL_LINE",
     "Above",
     "Affine",

@@ -19,7 +19,14 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from skdistreg import ConformalRegressor
-from tests.estimators.cases import ALL, NETWORKS, assert_valid, forecast, linear
+from tests.estimators.cases import (
+    ALL,
+    NETWORKS,
+    assert_valid,
+    forecast,
+    linear,
+    thorough,
+)
 from tests.least_squares import LeastSquares
 
 X, y = linear(60)
@@ -191,6 +198,16 @@ def test_prediction_memory_follows_the_answer(make):
     peak = peak_bytes(partial(model.predict_quantiles, rows, [0.1, 0.9]))
     all_draws = len(rows) * 2 * 64 * model.n_heads_ * 8
     assert peak < all_draws / 3
+
+
+@pytest.mark.parametrize("name", ["DeepEnsemble", *thorough("MDN", "DENSE")])
+def test_gaussians_never_hold_the_quadrature_of_all_rows(make, name):
+    """Once calibrated, they get their means from over 1,000 nodes for each row."""
+    rows, target = linear(2000)
+    model, all_nodes = make(name, max_iter=1, n_members=3), len(rows) * 1000 * 8
+    fit = partial(model.fit, X, y, X_val=rows, y_val=target)
+    assert peak_bytes(fit) < all_nodes
+    assert peak_bytes(partial(model.predict, rows)) < all_nodes
 
 
 @pytest.mark.parametrize("name", ALL)
