@@ -5,6 +5,7 @@ stretch a Gaussian; the slopes of the separate pieces mend skew, tails and masse
 """
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -20,6 +21,7 @@ _REMOTE = 8.0  # from this score on, a probability is left as it is or made smal
 # and of that of each slope, which is like those within about one length of it.
 _SHIFT_SD, _COMMON_SD, _LOCAL_SD, _LENGTH = 0.15, 0.25, 0.2, 2.5
 _MOST_LOG_SLOPE = 2.0
+_STEP = 1e-6  # of the finite differences
 # About how many numbers the map and a pool's weights take from the held-out rows. Their
 # errors are that much too small, as those of a regression are by its coefficients.
 _FITTED_NUMBERS = 4
@@ -36,7 +38,7 @@ _PRECISION = np.linalg.inv(
 def fit_level_map(
     scores: Floats,
     weight: Floats,
-    misfit: Callable[[ProbitMap], float] | None = None,
+    misfit: Callable[[ProbitMap], Floats] | None = None,
     *,
     only_widens: bool = False,
     only_stretches: bool = False,
@@ -50,7 +52,7 @@ def fit_level_map(
     weight : ndarray of shape (n,)
         It adds up to the effective number of rows.
     misfit : callable, optional
-        A further cost of a map, in nats.
+        The further cost, in nats, of each curve in a map of several.
     only_widens : bool
         Whether the map must be symmetric, and may not narrow the forecast.
     only_stretches : bool
@@ -66,27 +68,52 @@ def fit_level_map(
 
     widening = np.r_[0, np.full(n_pieces, -_FITTED_NUMBERS / 2 / max(weight.sum(), 4))]
 
-    def loss(free: Floats) -> float:
-        point = spread @ free
-        prior = (point[0] / _SHIFT_SD) ** 2 + point[1:] @ _PRECISION @ point[1:]
-        cost = prior / 2 - weight @ log_likelihood(_map_at(point).curve)
-        return float(cost + misfit(_map_at(point + widening)) if misfit else cost)
-
     start = np.zeros(spread.shape[1])
+    steps = _STEP * np.vstack([start, np.eye(len(start))])
+
+    def loss_and_gradient(free: Floats) -> tuple[float, Floats]:
+        points = (free + steps) @ spread.T
+        shifts, slopes = points[:, 0], points[:, 1:]
+        prior = (shifts / _SHIFT_SD) ** 2 + np.vecdot(slopes @ _PRECISION, slopes)
+        costs = prior / 2 - log_likelihood(_Curves.at(points)) @ weight
+        if misfit:
+            costs += misfit(ProbitMap(_Curves.at(points + widening)))
+        return costs[0], (costs[1:] - costs[0]) / _STEP
+
     limits = [(-_MOST_LOG_SLOPE, _MOST_LOG_SLOPE * (not only_widens))] * len(start)
-    best = minimize(loss, start, bounds=limits, options={"eps": 1e-6, "ftol": 1e-7})
-    return _map_at(spread @ best.x.round(3) + widening)
+    options = {"ftol": 1e-7}
+    best = minimize(loss_and_gradient, start, jac=True, bounds=limits, options=options)
+    heights = _Curves.at((spread @ best.x.round(3) + widening)[None]).y[0]
+    return ProbitMap(Curve(_ALL_KNOTS, heights))
 
 
-def _map_at(point: Floats) -> ProbitMap:
-    heights = np.concatenate([[0.0], np.cumsum(_WIDTHS * np.exp(point[1:]))])
-    heights += point[0] - heights[len(heights) // 2]
-    low, high = (_FAR + max(h - FARTHEST, 0) for h in (-heights[0], heights[-1]))
-    return ProbitMap(Curve(_ALL_KNOTS, np.concatenate([-low[::-1], heights, high])))
+class _Curves(Curve):
+    """Several curves on the same knots, for all finite differences at once.
+
+    The heights ``y`` and all results have a leading axis for the curves.
+    """
+
+    @classmethod
+    def at(cls, points: Floats) -> Self:
+        """Return a curve for each row of a shift and the pieces' log slopes."""
+        rises = np.hstack([np.zeros((len(points), 1)), _WIDTHS * np.exp(points[:, 1:])])
+        heights = rises.cumsum(axis=1)
+        heights += points[:, :1] - heights[:, [len(_KNOTS) // 2]]
+        low = _FAR + np.maximum(-heights[:, :1] - FARTHEST, 0)
+        high = _FAR + np.maximum(heights[:, -1:] - FARTHEST, 0)
+        return cls(_ALL_KNOTS, np.hstack([-low[:, ::-1], heights, high]))
+
+    def __call__(self, x: Floats) -> Floats:
+        piece = np.searchsorted(self.x[1:-1], x)
+        return self.y.take(piece, 1) + self.slope(x) * (x - self.x[piece])
+
+    def slope(self, x: Floats) -> Floats:
+        piece = np.searchsorted(self.x[1:-1], x)
+        return (np.diff(self.y) / np.diff(self.x)).take(piece, 1)
 
 
-def _likelihood_of(scores: Floats) -> Callable[[Curve], Floats]:
-    """Return the function that gives each row's log-likelihood under a curve."""
+def _likelihood_of(scores: Floats) -> Callable[[_Curves], Floats]:
+    """Return the function that gives the rows' log-likelihoods under each curve."""
     low, high = scores.T
     low, high = (
         np.where(low < -FARTHEST, -np.inf, np.minimum(low, FARTHEST)),
@@ -95,15 +122,15 @@ def _likelihood_of(scores: Floats) -> Callable[[Curve], Floats]:
     is_point = high - low < 1e-4
     points, ends = low[is_point], np.stack([low, high])[:, ~is_point].clip(-30, 30)
 
-    def log_likelihood(curve: Curve) -> Floats:
-        logs = np.empty(len(scores))
-        logs[is_point] = (
-            np.log(curve.slope(points)) + (points**2 - curve(points) ** 2) / 2
+    def log_likelihood(curves: _Curves) -> Floats:
+        logs = np.empty((len(curves.y), len(scores)))
+        logs[:, is_point] = (
+            np.log(curves.slope(points)) + (points**2 - curves(points) ** 2) / 2
         )
-        moved = curve(ends)
+        moved = curves(ends).swapaxes(0, 1)
         # The difference is taken in the nearer tail, where it is accurate.
         outer, inner = log_ndtr(np.where(moved.sum(0) > 0, -moved[::-1], moved))
-        logs[~is_point] = inner + np.log(-np.expm1(outer - inner))
+        logs[:, ~is_point] = inner + np.log(-np.expm1(outer - inner))
         return logs
 
     return log_likelihood

@@ -108,16 +108,21 @@ class Totals:
             return 1.0
         return float(np.clip(total, wanted - slack, wanted + slack) / total)
 
-    def misfit(self, level_map: ProbitMap) -> float:
-        """Return how far the averages are off under a map, in nats."""
+    def misfit(self, level_map: ProbitMap) -> Floats:
+        """Return how far the averages are off, in nats, under each curve of a map."""
         (lower, lower_shares), (upper, upper_shares) = self.masses
+        total = np.diff(level_map.below(_LEVELS)) @ self.quantiles
         averages = [
-            np.diff(level_map.below(_LEVELS)) @ self.quantiles,
-            level_map.below(lower) @ lower_shares if len(lower) else 0.0,
-            level_map.above(upper) @ upper_shares if len(upper) else 0.0,
+            total,
+            level_map.below(lower) @ lower_shares
+            if len(lower)
+            else np.zeros_like(total),
+            level_map.above(upper) @ upper_shares
+            if len(upper)
+            else np.zeros_like(total),
         ]
-        errors = np.nan_to_num((np.array(averages) - self.wanted) / self.tolerance)
-        return float(np.sum(np.hypot(errors, 3.0) - 3.0) * 3.0)  # Huber's, made smooth
+        errors = np.nan_to_num((np.stack(averages, -1) - self.wanted) / self.tolerance)
+        return np.sum(np.hypot(errors, 3.0) - 3.0, -1) * 3.0  # Huber's, made smooth
 
 
 def _tally(masses: Floats, shares: Floats) -> Floats:
