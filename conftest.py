@@ -1,6 +1,7 @@
 """Settings shared by the tests and the docstring examples."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -26,6 +27,14 @@ def _repeatable(monkeypatch):
     monkeypatch.setattr(np.random, "default_rng", seeded_rng)
     np.random.seed(0)  # noqa: NPY002 (scikit-learn's estimators draw from it)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    """Leave no figure of a test, or of the manual's examples, to the next test."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 def pytest_addoption(parser):

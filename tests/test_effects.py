@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.inspection import partial_dependence
@@ -43,12 +42,6 @@ class Truth:
         X = X.to_pandas() if isinstance(X, pl.DataFrame) else X
         X = pd.DataFrame(X, columns=FRAME.columns)
         return Distribution.from_normal(terms(X).sum(axis=1), X["rooms"] + 1.0)
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, np.asarray])

@@ -95,7 +95,6 @@ def test_scorers_and_plots(kind):
     )
     drawn = [display.ax_.lines[-1].get_ydata() for display in (ours, theirs)]
     assert_allclose(*drawn, atol=0.021)
-    pytest.importorskip("matplotlib.pyplot").close("all")
 
 
 @each_kind

@@ -25,12 +25,6 @@ OF_FORECASTS = [
 each_display = pytest.mark.parametrize("kind", OF_FORECASTS)
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")
-
-
 @each_display
 def test_the_display_convention(kind):
     ax = pyplot.subplots()[1]

@@ -11,8 +11,8 @@ from skdistreg import PooledRegressor
 NETWORKS = ["CRPS", "WeightedCRPS", "MDN", "DeepEnsemble", "DENSE", "NeighborsCRPS"]
 ALL = [*NETWORKS, "Pooled"]
 KERNEL = "KernelCRPS"  # which joins the tests of ALL that need no network
-# These share nearly all their code with another, or are a part of the pool.
-TWINS = ["CRPS", "DeepEnsemble", "NeighborsCRPS"]
+# These share all but their loss with another, or are a part of the pool.
+TWINS = ["CRPS", "DeepEnsemble", "DENSE", "NeighborsCRPS"]
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 _SMALL = {

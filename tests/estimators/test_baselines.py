@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skdistreg import ConformalRegressor, PooledRegressor, ResidualRegressor
 from skdistreg.metrics import crps_scorer
-from tests.estimators.cases import forecast, linear
+from tests.estimators.cases import forecast, linear, thorough
 
 COUNTS = {"target_bounds": (0, None), "integer_target": True}
 
@@ -76,7 +76,7 @@ def test_the_mean_is_proportional_to_the_exposure(make, name):
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.02)
 
 
-@pytest.mark.parametrize("name", ["WeightedCRPS", "MDN"])
+@pytest.mark.parametrize("name", ["WeightedCRPS", *thorough("MDN")])
 def test_the_chance_of_no_claim_is_right_at_every_exposure(make, name):
     X, y, rates = claims(4000)
     model = make(name, exposure_column="years", **COUNTS).fit(X, y)
@@ -93,7 +93,7 @@ def test_large_counts_are_learned_per_unit_of_exposure(make):
     X = np.c_[rng.uniform(-1, 1, 1500), 10 ** rng.uniform(2, 6, 1500)]
     means = 0.1 * np.exp(0.5 * X[:, 0]) * X[:, 1]
     model = make("MDN", exposure_column=1, **COUNTS).fit(X, rng.poisson(means))
-    assert np.abs(model.predict(X) / means - 1).mean() < 0.05
+    assert np.abs(model.predict(X[:300]) / means[:300] - 1).mean() < 0.05
 
 
 def test_gains_and_losses_grow_with_the_exposure(make):

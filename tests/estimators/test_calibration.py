@@ -68,7 +68,7 @@ def test_repeated_rows_with_attributes_of_their_level_are_learned(make, n_levels
 
 
 @pytest.mark.parametrize(
-    "name", ["WeightedCRPS", "MDN", KERNEL, *thorough(*TWINS, "DENSE", "Pooled")]
+    "name", ["WeightedCRPS", "MDN", *thorough(*TWINS, KERNEL, "Pooled")]
 )
 def test_the_means_of_claims_add_up_to_their_total(make, name):
     X, y = simulate(claims, 1500)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skdistreg import AdditiveRegressor, DistributionalRegressor
-from tests.estimators.cases import linear, small
+from tests.estimators.cases import linear, small, thorough
 
 LEVELS = [0.001, 0.1, 0.5, 0.9, 0.999]
 MODELS = {
@@ -33,7 +33,7 @@ FORMS = {
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["additive", "weighted", "pool", *thorough("crps")])
 @settings(max_examples=2)
 @given(seed=st.integers(0, 1000), sign=st.sampled_from([-1, 1]))
 def test_the_constraint_cannot_be_broken(name, form, seed, sign):

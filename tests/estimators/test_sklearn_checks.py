@@ -10,21 +10,22 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from tests.estimators.cases import ALL, KERNEL, TWINS, forecast, kind, linear, small
+from tests.estimators.cases import ALL, KERNEL, forecast, kind, linear, small
 
 
 def checks_of(names):
     return parametrize_with_checks([small(name, max_iter=4) for name in names])
 
 
-@checks_of(name for name in [*ALL, KERNEL] if name not in TWINS)
+# All methods share one interface. The checks of DistributionalRegressor cover pools.
+@checks_of(["WeightedCRPS"])
 def test_estimator_checks(estimator, check, device):
     check(clone(estimator).set_params(device=device))
 
 
 @pytest.mark.thorough
-@checks_of(TWINS)
-def test_estimator_checks_of_the_twins(estimator, check, device):
+@checks_of(name for name in [*ALL, KERNEL] if name != "WeightedCRPS")
+def test_estimator_checks_of_the_other_methods(estimator, check, device):
     check(clone(estimator).set_params(device=device))
 
 

@@ -8,7 +8,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 from skdistreg._training._trainer import Trainer
-from tests.estimators.cases import NETWORKS, kind, linear
+from tests.estimators.cases import NETWORKS, kind, linear, tiered
 
 
 class Caught(Exception):
@@ -33,7 +33,7 @@ def twin_trainers(monkeypatch, name):
     reason="This torch cannot trace autograd.grad.",
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from inside torch
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", list(map(tiered, NETWORKS)))
 def test_a_step_compiles_once_and_trains_as_it_does_eagerly(monkeypatch, name):
     eager, compiled = twin_trainers(monkeypatch, name)
     for trainer in eager, compiled:
