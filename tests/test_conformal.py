@@ -381,6 +381,8 @@ def test_a_pool_keeps_the_outer_bounds_of_its_parts():
 
 def test_splits_in_time_order_forecast_from_all_rows():
     X = np.arange(300.0)[:, None]
-    model = conformal(cv=TimeSeriesSplit()).fit(X, np.maximum(X[:, 0] - 200, 0))
+    # The early splits' models are sure of 0, so their scores are beyond all measure.
+    with pytest.warns(UserWarning, match="badly: its CRPS is"):
+        model = conformal(cv=TimeSeriesSplit()).fit(X, np.maximum(X[:, 0] - 200, 0))
     # The line through all rows gives 104 here, and no split's own model more than 35.
     assert model.predict_dist([[475.0]]).quantile(0.3) > 80

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from .._checks import Floats
+from ..distributions._internal import root_sum_squares
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Change:
             return cls(float(weight @ after > 0), 0.0)
         changes = (after - before) / total
         share = weight @ changes
-        return cls(float(share), float(np.linalg.norm(weight * (changes - share))))
+        return cls(float(share), float(root_sum_squares(weight * (changes - share))))
 
     def harms(self, by: float) -> bool:
         """Tell whether the score clearly rises by more than this share."""
