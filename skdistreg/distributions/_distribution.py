@@ -175,8 +175,8 @@ class Distribution(Arithmetic):
         if stds.min() < 0:
             raise ValueError("std must not be negative.")
         k = check_count(means[0].size, "n_outputs", high=MAX_OUTPUTS)
-        # The energy score takes 512 draws of all outputs, so keep its chunks small.
-        return cls._lazy(StoredNormals(means, stds), len(means), 64 * k)
+        # Moments after a map, and the energy score, take 512 points for each row.
+        return cls._lazy(StoredNormals(means, stds), len(means), max(512, 64 * k))
 
     def __repr__(self) -> str:
         return f"<Distribution of {len(self)} row{'' if len(self) == 1 else 's'}>"

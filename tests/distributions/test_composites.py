@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.preprocessing import PowerTransformer, QuantileTransformer, StandardScaler
 
+from skdistreg.distributions import Distribution
 from skdistreg.distributions._internal import (
     DEFAULT_SMOOTHING,
     Curve,
@@ -21,7 +22,14 @@ from skdistreg.distributions._internal import (
     combine,
     support_of,
 )
-from tests.distributions.cases import draws, lazy, mixture, pool, transformed
+from tests.distributions.cases import (
+    draws,
+    lazy,
+    mixture,
+    pool,
+    recalibrated,
+    transformed,
+)
 
 LEVELS = [0.001, 0.2, 0.5, 0.97]
 
@@ -296,3 +304,14 @@ def test_recalibrated_ties_share_their_mass_alike_on_every_processor(rng):
     order = sorted(range(300), key=lambda draw: (values[0, draw], draw))
     levels = stats.norm.cdf(2 * stats.norm.ppf(np.arange(301) / 300))
     assert_allclose(atoms.weights[0, order], np.diff(levels), atol=1e-12)
+
+
+def test_recalibrated_normals_do_not_keep_the_quadrature_of_many_rows():
+    dist = recalibrated(Distribution.from_normal(np.zeros(10_000), 1.0))
+    tracemalloc.start()
+    try:
+        dist.mean()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < len(dist) * 512 * 8  # a row's rule has 512 nodes
