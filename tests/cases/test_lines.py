@@ -40,7 +40,7 @@ def test_a_few_rows_give_honest_intervals(make, rng, n):
 
 def test_centiles_are_smooth(make, rng):
     ages, rises = np.linspace(0, 17, 500)[:, None], []
-    for _ in range(5):
+    for _ in range(11):
         age = rng.uniform(0, 17, (300, 1))
         y = (3 + 25 * np.exp(-age[:, 0] / 3)) * rng.lognormal(0, 0.25, 300)
         for model in (AdditiveRegressor(), make()):
@@ -48,7 +48,8 @@ def test_centiles_are_smooth(make, rng):
             rise = np.diff(curves, axis=0).clip(0).sum(0)  # the true curves only fall
             rises.append(np.max(rise / np.ptp(curves, axis=0)))
     assert max(rises[::2]) < 0.05
-    assert np.median(rises[1::2]) < 0.05  # a rougher part sometimes wins by chance
+    # A rougher part wins by chance on about a third of these tables.
+    assert np.median(rises[1::2]) < 0.05
 
 
 def test_a_training_row_is_like_its_neighbourhood(make, rng):

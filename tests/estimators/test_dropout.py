@@ -30,7 +30,7 @@ def test_masks_drop_their_share_and_keep_the_mean():
     assert_allclose(torch.stack(stored).mean(0), ones, rtol=1e-6)
 
 
-@pytest.mark.parametrize("network", map(tiered, NETWORKS))
+@pytest.mark.parametrize("network", list(map(tiered, NETWORKS)))
 def test_forecasts_are_calibrated_and_repeatable(make, network):
     model = make(network, dropout=0.1, hidden_layer_sizes=(32, 32)).fit(*linear(400))
     X, y = linear(400, seed=1)
