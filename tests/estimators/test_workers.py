@@ -101,6 +101,7 @@ def test_folds_survive_the_death_of_a_worker(client, make, tmp_path):
 @pytest.mark.thorough
 def test_the_benchmark_on_a_cluster(client, tmp_path):
     """Each fit is one task, so that its CPU time is all counted."""
+    client.wait_for_workers(2, timeout=120)  # with one, joblib runs the fit itself
     command = ["--methods", "mdn", "--datasets", "few_rows", "--splits", "0"]
     command += ["--results", str(tmp_path), "--scheduler", client.scheduler.address]
     with pytest.importorskip("distributed").get_task_stream(client) as stream:
