@@ -39,6 +39,7 @@ def test_a_gaussian_mixture_is_scored_by_the_definitions():
     assert_allclose(mixture.logpdf(y), np.log(parts.pdf(0.7).mean()))
 
 
+@pytest.mark.thorough
 def test_bnn_lv_finds_two_modes():
     forecast = bnn_lv.fit_bnn_lv(*two_modes(600), seed=0, n_steps=500)(GRID)
     below, above = (forecast.cdf(GRID[:, 0] / 2 + step) for step in (-0.5, 0.5))
@@ -73,6 +74,7 @@ def test_pbp_passes_on_the_moments_that_sampling_gives():
         assert_allclose(variance, draws.var(0), rtol=0.12, atol=1e-3)
 
 
+@pytest.mark.thorough
 def test_pbp_mv_finds_a_parabola_and_its_noise():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1.7, 1.7, (200, 1))
@@ -100,6 +102,7 @@ def test_mcmc_finds_a_curve_and_its_noise():
     assert np.mean(forecast.scales) == pytest.approx(0.3, rel=0.15)
 
 
+@pytest.mark.thorough
 def test_lipnet_puts_its_atoms_on_the_quantiles():
     forecast = lipnet.fit_lipnet(*curve(2000), seed=0, n_steps=250)(GRID)
     offsets = forecast.values - np.sin(2 * GRID)
@@ -115,6 +118,7 @@ def test_the_transport_cost_is_the_wasserstein_distance():
     assert lipnet.transport_cost(atoms, targets).item() == pytest.approx(expected, 1e-5)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("gamma", [0.0, 0.25, 0.5])
 def test_disco_spreads_as_far_as_gamma_says(gamma):
     rng = np.random.default_rng(0)

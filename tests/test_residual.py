@@ -160,6 +160,7 @@ def test_a_failed_fit_names_the_cause_and_keeps_the_model(params, y, message):
     assert_array_equal(model.predict_interval(X), before)
 
 
+@pytest.mark.thorough
 @parametrize_with_checks(
     [around(Ridge(tol=1e-12), WeightedCRPSRegressor(**SMALL, max_iter=2), cv=2)]
 )

@@ -14,6 +14,7 @@ def policies(rng, n):
     return X, 500 * rng.gamma(2.0 * rng.poisson(0.2 * X[:, 3] * np.exp(0.2 * X[:, 0])))
 
 
+@pytest.mark.thorough
 def test_prices_hardly_depend_on_the_seed(make, rng):
     X, y = policies(rng, 2000)
     first, second = (

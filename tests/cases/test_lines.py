@@ -28,7 +28,7 @@ def test_a_sum_of_columns_is_found(make, rng):
     assert make().fit(X[:200], y[:200]).score_crps(X[200:], y[200:]) < 1e-4 * y.std()
 
 
-@pytest.mark.parametrize("n", [10, 15])
+@pytest.mark.parametrize("n", [10, pytest.param(15, marks=pytest.mark.thorough)])
 def test_a_few_rows_give_honest_intervals(make, rng, n):
     shares = []
     for _ in range(12):
@@ -38,6 +38,7 @@ def test_a_few_rows_give_honest_intervals(make, rng, n):
     assert 0.83 < np.mean(shares) < 0.98
 
 
+@pytest.mark.thorough
 def test_centiles_are_smooth(make, rng):
     ages, rises = np.linspace(0, 17, 500)[:, None], []
     for _ in range(11):
@@ -58,6 +59,7 @@ def test_a_training_row_is_like_its_neighbourhood(make, rng):
     assert_allclose(model.predict(X + 1e-5), model.predict(X), atol=0.01)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("bend", [0, 1])
 def test_the_models_own_error_covers_the_true_mean(make, rng, bend):
     shares = []

@@ -33,9 +33,9 @@ _OWN = {
 }
 
 
-def tiered(name):
-    """Return a test's parameter, which is left to ``tasks.py test-all`` for a twin."""
-    return pytest.param(name, marks=[pytest.mark.thorough] * (name in TWINS))
+def tiered(name, *others):
+    """Return a test's parameters, which a twin leaves to ``tasks.py test-all``."""
+    return pytest.param(name, *others, marks=[pytest.mark.thorough] * (name in TWINS))
 
 
 def thorough(*values):

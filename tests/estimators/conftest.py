@@ -19,6 +19,18 @@ _NOT_FOR_THE_KERNEL = re.compile(
 )
 
 
+# These files judge forecasts, which tests/cases does for the pool that users get.
+_POOL_IS_A_REPEAT = re.compile(
+    r"estimators/test_(baselines|calibration|learning|tables|targets|time_and_groups)"
+    r"\.py.*[\[-]Pooled"
+)
+
+
+def pytest_itemcollected(item):
+    if _POOL_IS_A_REPEAT.search(item.nodeid):
+        item.add_marker(pytest.mark.thorough)
+
+
 @pytest.fixture(params=list(map(tiered, [*ALL, KERNEL])))
 def name(request):
     if request.param == KERNEL and _NOT_FOR_THE_KERNEL.search(request.node.name):

@@ -88,6 +88,7 @@ def test_the_chance_of_no_claim_is_right_at_every_exposure(make, name):
         assert np.abs(zero - np.exp(-years * rates[:300])).mean() < 0.04
 
 
+@pytest.mark.thorough
 def test_large_counts_are_learned_per_unit_of_exposure(make):
     rng = np.random.default_rng(0)
     X = np.c_[rng.uniform(-1, 1, 1500), 10 ** rng.uniform(2, 6, 1500)]

@@ -68,7 +68,7 @@ def test_repeated_rows_with_attributes_of_their_level_are_learned(make, n_levels
 
 
 @pytest.mark.parametrize(
-    "name", ["WeightedCRPS", "MDN", *thorough(*TWINS, KERNEL, "Pooled")]
+    "name", ["WeightedCRPS", *thorough("MDN", *TWINS, KERNEL, "Pooled")]
 )
 def test_the_means_of_claims_add_up_to_their_total(make, name):
     X, y = simulate(claims, 1500)
@@ -128,7 +128,7 @@ def test_a_pile_of_zeros_needs_no_declaration(make, name):
     assert model.partial_fit(X, -y).predict_quantiles(X[:5], 1e-6).max() < 0
 
 
-@pytest.mark.parametrize("name", ["WeightedCRPS", "MDN", *thorough("Pooled")])
+@pytest.mark.parametrize("name", ["WeightedCRPS", *thorough("MDN", "Pooled")])
 def test_a_skewed_target_with_zeros(make, name):
     def draw(rng, x):
         return skewed(rng, x) * (rng.random(len(x)) > 0.08)
@@ -141,7 +141,7 @@ def test_a_skewed_target_with_zeros(make, name):
     assert crps_skill_scorer(model, X, y) > 0
 
 
-@pytest.mark.parametrize("name", ["CRPS", "WeightedCRPS", "NeighborsCRPS"])
+@pytest.mark.parametrize("name", ["WeightedCRPS", *thorough("CRPS", "NeighborsCRPS")])
 def test_tails_go_on_beyond_the_draws(make, name):
     model = make(name, max_iter=5).fit(*simulate(skewed, 1500))
     X, y = simulate(skewed, 3000, seed=1)

@@ -22,7 +22,7 @@ from skdistreg._table._limits import censoring_limits
 from skdistreg.distributions import Distribution
 from skdistreg.metrics import crps_scorer, make_pinball_scorer, nll_scorer
 from skdistreg.plots import PITHistogramDisplay
-from tests.estimators.cases import linear
+from tests.estimators.cases import linear, tiered
 
 N = 2000
 X, y = linear(N, noise=0.7)
@@ -45,8 +45,8 @@ def survival_error(model):
 
 @pytest.mark.parametrize(
     ("name", "side"),
-    [(name, side) for name in ("MDN", "DeepEnsemble") for side in TARGETS]
-    + [(name, side) for name in ("CRPS", "WeightedCRPS") for side in ("right", "left")],
+    [tiered(name, side) for name in ("MDN", "DeepEnsemble") for side in TARGETS]
+    + [tiered(n, side) for n in ("CRPS", "WeightedCRPS") for side in ("right", "left")],
 )
 def test_the_uncensored_distribution_is_recovered(make, name, side):
     assert survival_error(make(name).fit(X, TARGETS[side])) < 0.04

@@ -62,6 +62,7 @@ def test_one_network_is_unsure_only_with_dropout(make, params):
     assert 1e-3 < epistemic[1] < epistemic[2] / 3
 
 
+@pytest.mark.thorough
 def test_neighbours_still_find_a_row_s_copies(make):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(60, 3)), rng.normal(0, 3, 60)

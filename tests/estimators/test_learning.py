@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from skdistreg.metrics import crps_score
-from tests.estimators.cases import ALL, NETWORKS, linear
+from tests.estimators.cases import ALL, NETWORKS, linear, tiered
 
 ENOUGH = {"hidden_layer_sizes": (16, 16), "solver": "soap", "learning_rate": 0.02}
 ARCHITECTURES = [
@@ -37,7 +37,7 @@ def test_noise_that_grows_with_x(make, name):
 
 @pytest.mark.parametrize(
     ("name", "params"),
-    [(name, {}) for name in ALL if name != "DeepEnsemble"] + ARCHITECTURES,
+    [tiered(name, {}) for name in ALL if name != "DeepEnsemble"] + ARCHITECTURES,
     ids=str,
 )
 def test_two_modes(make, name, params):
@@ -53,7 +53,7 @@ def test_two_modes(make, name, params):
     assert np.median(offsets[offsets < 0]) == pytest.approx(-1.5, abs=0.15)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", list(map(tiered, NETWORKS)))
 def test_outputs_keep_their_correlation(make, name):
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (600, 1))

@@ -56,6 +56,7 @@ def client(tmp_path_factory):
         yield client
 
 
+@pytest.mark.thorough
 def test_members_on_a_cluster(client, make, fitted):
     with parallel_config("dask"):
         members = make("WeightedCRPS", n_jobs=2).fit(X, y)
@@ -64,6 +65,7 @@ def test_members_on_a_cluster(client, make, fitted):
     assert_same(pool, fitted("Pooled"))
 
 
+@pytest.mark.thorough
 def test_a_search_on_a_cluster(client, make):
     grid = {"learning_rate": [1e-6, 0.03]}
     search = GridSearchCV(make("MDN", max_iter=3), grid, scoring=crps_scorer, cv=2)
@@ -74,6 +76,7 @@ def test_a_search_on_a_cluster(client, make):
     assert search.best_params_ == {"learning_rate": 0.03}
 
 
+@pytest.mark.thorough
 def test_members_survive_the_death_of_a_worker(client, make, tmp_path):
     client.wait_for_workers(2, timeout=120)
     backbone = Doomed(tmp_path / "killed")
