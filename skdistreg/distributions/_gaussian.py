@@ -33,7 +33,7 @@ from ._support import REAL_LINE, Support
 # Stored models depend on these constants: changing one changes their forecasts.
 _KNOTS = np.array([-8, -5, -3.5, -2.5, -1.6, -0.8, 0, 0.8, 1.6, 2.5, 3.5, 5, 8])
 _MAX_KNOTS = 160
-QUADRATURE_NODES = 4096  # about the most that stand for one row's mixture
+QUADRATURE_NODES = 4096  # that a row's components share, though each gets 48 to 512
 _N_JOINT_ATOMS = 512
 _LEAST_SCALE = 1e-280  # so that it can be divided by
 
