@@ -9,7 +9,6 @@ import torch
 from hypothesis import settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
-torch.set_num_threads(1)  # the suite runs one process per core
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40
 )

@@ -14,7 +14,6 @@ import pandas as pd
 
 import skdistreg
 from benchmarks.methods import ESTIMATORS
-from benchmarks.runner import one_thread
 from benchmarks.simple_models import crps_ratio, geometric_mean, simple_scores
 from benchmarks.store import Ledger, Row
 from skdistreg._checks import Floats
@@ -95,11 +94,10 @@ def run(
     simple, own = (_ledger(args.results, name) for name in ("simple", label))
     for table in tables:
         key = {"table": table}
-        with one_thread():
-            if simple.is_due(key, again=False):
-                simple.record(key, [describe(load(table))])
-            if own.is_due(key, args.again):
-                own.record(key, [measure(args.method, load(table))])
+        if simple.is_due(key, again=False):
+            simple.record(key, [describe(load(table))])
+        if own.is_due(key, args.again):
+            own.record(key, [measure(args.method, load(table))])
     results = read(args.results, label)
     return results[results.index.isin(tables)]
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.dense_paper [--trials 10] [--again]
 
-Trials that are not yet in results/dense_paper.csv are run on one thread. Whenever trial
+Trials that are not yet in results/dense_paper.csv are run. Whenever trial
 0 of a task is run, its figure is drawn into docs/figures/.
 
 The paper does not state the numbers of rows and of iterations, ``b_max``, or the noise
@@ -27,7 +27,6 @@ from benchmarks.forecasts import Atoms, GaussianMixture
 from benchmarks.problems import Problem
 from benchmarks.recipes import PLAIN, RELU
 from benchmarks.report import save_figure
-from benchmarks.runner import one_thread
 from benchmarks.store import Ledger
 from benchmarks.synthetic import CURVES, MODE_NOISE, growing_noise, upper_mode
 from skdistreg import DeepEnsembleRegressor, DENSERegressor
@@ -164,8 +163,7 @@ def main() -> None:
         for task in TASKS:
             run = {"task": task, "trial": trial}
             if RESULTS.is_due(run, args.again):
-                with one_thread():
-                    RESULTS.record(run, list(run_trial(task, trial)))
+                RESULTS.record(run, list(run_trial(task, trial)))
     scores = RESULTS.read().drop(columns="trial").groupby(["task", "method"])
     print(scores.mean().round(3).to_string(na_rep=""))
 

@@ -18,7 +18,7 @@ import pandas as pd
 
 from benchmarks import broad, peers, real_tables
 from benchmarks.problems import Problem
-from benchmarks.runner import one_thread
+from benchmarks.runner import one_core_for
 from benchmarks.simple_models import SLACK, geometric_mean
 from benchmarks.store import Ledger, Row
 from skdistreg import AdditiveRegressor, DistributionalRegressor
@@ -36,7 +36,7 @@ def table_names() -> list[str]:
 
 def measure(method: str, name: str) -> Row:
     task = real_tables.load(name)
-    with one_thread(), warnings.catch_warnings(action="ignore"):
+    with one_core_for(method), warnings.catch_warnings(action="ignore"):
         start = process_time()
         if method in peers.PEERS:
             model = peers.PEERS[method](Problem(name, 0, task.X, task.y)).fit()

@@ -21,7 +21,6 @@ import torch
 import skdistreg
 from benchmarks.methods import ESTIMATORS
 from benchmarks.problems import simulate
-from benchmarks.runner import one_thread
 from benchmarks.store import Ledger
 
 RESULTS = Path(__file__).parent / "results" / "gpu.csv"
@@ -32,13 +31,12 @@ def measure(method: str, n_rows: int, n_test: int, device: str) -> dict[str, flo
     """Return the figures of one fit. Each call waits for the device to finish."""
     X, y = simulate(n_rows + n_test, 20, 10, 0.5, 0)
     model = getattr(skdistreg, ESTIMATORS[method])(device=device, random_state=0)
-    with one_thread():
-        start = perf_counter()
-        model.fit(X[:n_rows], y[:n_rows])
-        fitted = perf_counter()
-        model.predict_quantiles(X[n_rows:], np.arange(1, 10) / 10)
-        end = perf_counter()
-        crps = model.score_crps(X[n_rows:][:5000], y[n_rows:][:5000])
+    start = perf_counter()
+    model.fit(X[:n_rows], y[:n_rows])
+    fitted = perf_counter()
+    model.predict_quantiles(X[n_rows:], np.arange(1, 10) / 10)
+    end = perf_counter()
+    crps = model.score_crps(X[n_rows:][:5000], y[n_rows:][:5000])
     return dict(zip(FIGURES, [fitted - start, end - fitted, crps], strict=True))
 
 

@@ -30,7 +30,6 @@ import pandas as pd
 import skdistreg
 from benchmarks.awkward import CASES, Case
 from benchmarks.methods import ESTIMATORS
-from benchmarks.runner import one_thread
 from benchmarks.store import Ledger
 from skdistreg._checks import Floats
 from skdistreg.distributions import Distribution
@@ -87,7 +86,7 @@ def evaluate(method: str, name: str, seed: int) -> dict[str, Any]:
     case = CASES[name](seed)
     kind = getattr(skdistreg, ESTIMATORS[method])
     model = kind(random_state=seed, device="cpu", **case.params)
-    with one_thread(), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "y holds 999999")
         start = process_time()
         model.fit(case.X, case.y, case.weight)

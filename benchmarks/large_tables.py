@@ -18,7 +18,7 @@ import pandas as pd
 
 import skdistreg
 from benchmarks.methods import ESTIMATORS
-from benchmarks.runner import one_thread
+from benchmarks.runner import one_core_for
 from benchmarks.store import Ledger, Row
 from skdistreg._checks import Floats
 from skdistreg.metrics import pinball_score
@@ -89,7 +89,7 @@ def fit(method: str, X: pd.DataFrame, y: Floats) -> Callable[[pd.DataFrame], Flo
 
 def measure(method: str, name: str) -> Row:
     X, y, X_test, y_test = load(name)
-    with one_thread():
+    with one_core_for(method):
         start = process_time()
         forecast, fitted = fit(method, X, y), process_time()
         quantiles = forecast(X_test)

@@ -25,7 +25,7 @@ import pandas as pd
 from sklearn.model_selection import KFold, cross_val_predict, train_test_split
 
 from benchmarks.problems import TABLES, Problem, Table, load_split
-from benchmarks.runner import one_thread
+from benchmarks.runner import one_core_for
 from benchmarks.store import Ledger
 from benchmarks.uci import parse_splits
 from skdistreg import ResidualRegressor, WeightedCRPSRegressor, metrics
@@ -115,7 +115,7 @@ def _numeric(X: Table, X_test: Table) -> tuple[Floats, Floats]:
 def evaluate(method: str, dataset: str, split: int) -> dict[str, Any]:
     """Fit one method on one split, and return its row of results."""
     problem, X_test, y = load_split(dataset, split)
-    with one_thread():
+    with one_core_for(method):
         start = process_time()
         forecast = METHODS[method](problem, *_numeric(problem.X, X_test))
         if isinstance(forecast, Distribution):

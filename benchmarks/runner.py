@@ -3,7 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from time import process_time
 from typing import Any
@@ -14,6 +14,7 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from benchmarks import store
+from benchmarks.methods import CONFIGURATIONS
 from benchmarks.problems import Problem, Table, load_split, n_splits
 from skdistreg._checks import Floats
 
@@ -45,15 +46,12 @@ def score(model: Any, X: Table, y: Floats) -> dict[str, float]:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    before = torch.get_num_threads()
+def one_core_for(method: str) -> Iterator[None]:
+    """Hold a peer to one thread. Our own methods run as users run them."""
+    limits = nullcontext() if method in CONFIGURATIONS else threadpool_limits(1)
     # On a cluster, joblib would spread a fit's own tasks and hide their CPU time.
-    with threadpool_limits(1), parallel_config("sequential"):
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+    with limits, parallel_config("sequential"):
+        yield
 
 
 def evaluate(
@@ -65,7 +63,7 @@ def evaluate(
         unfitted = method(problem)
         # The first optimiser of a process spends a second or more on imports.
         torch.optim.SGD([torch.zeros(1)])
-        with one_thread():
+        with one_core_for(name):
             start = process_time()
             model = unfitted.fit()
             own = {"method": name, **where, "fit_seconds": process_time() - start}

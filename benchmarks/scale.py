@@ -1,4 +1,4 @@
-"""Time and memory as the rows grow, on 20 simulated columns and one thread.
+"""Time and memory as the rows grow, on 20 simulated columns.
 
     python benchmarks/scale.py --methods weighted lightgbm --rows 10000 100000 1000000
 
@@ -18,8 +18,6 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 
 if not __package__:  # run as a script
     sys.path[0] = str(Path(__file__).resolve().parents[1])
@@ -66,17 +64,15 @@ def measured(function):
 
 
 def run(method, n_rows):
-    torch.set_num_threads(1)
     X, y = simulate(max(n_rows, MOST_ROWS) + TEST_ROWS, 20, 10, 0.5, 0)
     problem = Problem("scale", 0, X[:n_rows], y[:n_rows])
     unfitted = (LightGBM if method == "lightgbm" else METHODS[method])(problem)
     rows = problem.X if method == "weighted" else problem.X[:10_000]
-    with threadpool_limits(1):
-        model, fit_seconds, fit_mb = measured(unfitted.fit)
-        _, seconds, predict_mb = measured(
-            lambda: model.predict_quantiles(rows, np.arange(1, 10) / 10)
-        )
-        crps = model.predict_dist(X[-TEST_ROWS:]).crps(y[-TEST_ROWS:]).mean()
+    model, fit_seconds, fit_mb = measured(unfitted.fit)
+    _, seconds, predict_mb = measured(
+        lambda: model.predict_quantiles(rows, np.arange(1, 10) / 10)
+    )
+    crps = model.predict_dist(X[-TEST_ROWS:]).crps(y[-TEST_ROWS:]).mean()
     return {
         "crps": round(crps, 4),
         "fit_seconds": round(fit_seconds, 1),

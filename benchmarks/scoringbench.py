@@ -4,7 +4,7 @@
 
 benchmarks/inputs.py says how to get the tables.
 
-Each fit uses one thread, and times are CPU seconds. A result is appended to
+Each fit uses one core, and times are CPU seconds. A result is appended to
 RESULTS/<method>.csv as its fold ends and is not computed again unless ``--again`` is
 given. Defaults are developed on folds 0-2, so folds 3-4 are the fair test.
 """

@@ -1,7 +1,7 @@
 """Time the main estimators beside quantile-forest's default forest.
 
 Run ``python -m benchmarks.speed_estimator`` on an idle machine; it writes
-``results/speed_estimator.csv``. Contenders take turns on one thread, and the least
+``results/speed_estimator.csv``. Contenders take turns, and the least
 CPU time of a forecast counts. The data are split 0 of the UCI power set.
 """
 
@@ -14,7 +14,6 @@ from quantile_forest import RandomForestQuantileRegressor
 
 from benchmarks.methods import METHODS
 from benchmarks.problems import load_split
-from benchmarks.runner import one_thread
 from benchmarks.timing import least_seconds
 
 RESULTS = Path(__file__).parent / "results" / "speed_estimator.csv"
@@ -35,13 +34,12 @@ def main():
         ours = {k: partial(models[k].predict_quantiles, rows, LEVELS) for k in OURS}
         return {"forest": partial(forest.predict, rows, quantiles=LEVELS)} | ours
 
-    with one_thread():
-        fit_seconds, models = least_seconds(fits, 1)
-        seconds = {
-            "fit": fit_seconds,
-            "99 quantiles of 10,000 rows": least_seconds(forecasts(X), 5)[0],
-            "99 quantiles of one row": least_seconds(forecasts(X[:1]), 10)[0],
-        }
+    fit_seconds, models = least_seconds(fits, 1)
+    seconds = {
+        "fit": fit_seconds,
+        "99 quantiles of 10,000 rows": least_seconds(forecasts(X), 5)[0],
+        "99 quantiles of one row": least_seconds(forecasts(X[:1]), 10)[0],
+    }
     table = pd.DataFrame(seconds).T.rename_axis("task")
     table[OURS] = table[OURS].div(table["forest"], axis=0).round(2)
     table = table.rename(columns={"forest": "the forest's seconds"})

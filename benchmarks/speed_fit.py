@@ -40,7 +40,7 @@ def start_worker(folder):
     return subprocess.Popen(
         [sys.executable, "-c", WORKER],
         cwd=folder,
-        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        env=os.environ | {"OMP_NUM_THREADS": "1"},  # which older releases need
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     )

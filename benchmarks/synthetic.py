@@ -3,7 +3,7 @@
     python -m benchmarks.synthetic [--only PATTERN ...] [--again]
 
 A run is named ``task/rows/method``. Those that are not yet in results/synthetic.csv
-are fitted on one thread, and then every target is printed beside its figure.
+are fitted, and then every target is printed beside its figure.
 """
 
 import argparse
@@ -20,7 +20,7 @@ import pandas as pd
 import skdistreg
 from benchmarks.methods import METHODS
 from benchmarks.problems import Problem
-from benchmarks.runner import one_thread
+from benchmarks.runner import one_core_for
 from benchmarks.store import Ledger
 from skdistreg._checks import Floats
 
@@ -155,7 +155,7 @@ def main() -> None:
         run = {"task": task, "n_rows": n_rows, "method": method}
         chosen = any(fnmatch(f"{task}/{n_rows}/{method}", only) for only in args.only)
         if chosen and RESULTS.is_due(run, args.again):
-            with one_thread():
+            with one_core_for(method):
                 RESULTS.record(run, [measure(task, n_rows, method)])
 
     for name, figure, relation, limit in targets(RESULTS.read()):

@@ -2,7 +2,7 @@
 
     python benchmarks/uci.py --methods weighted ngboost --datasets uci --splits 0-4
 
-Each fit uses one thread, and times are CPU seconds. A result is appended to
+Each fit uses one core, and times are CPU seconds. A result is appended to
 RESULTS/<method>.csv as its split ends and is not computed again unless ``--again`` is
 given. The UCI sets are downloaded, and benchmarks/inputs.py says how to get the tables.
 

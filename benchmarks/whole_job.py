@@ -24,7 +24,6 @@ from benchmarks import jobs_explaining, jobs_survival
 from benchmarks.awkward import CASES, COUNTS, POSITIVE
 from benchmarks.jobs import Figure, Make, table
 from benchmarks.methods import ESTIMATORS
-from benchmarks.runner import one_thread
 from benchmarks.store import Ledger
 from skdistreg.distributions import Distribution
 from skdistreg.metrics import pinball_score
@@ -169,9 +168,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         kind = getattr(skdistreg, ESTIMATORS[method])
         run = {"method": method, "task": task}
         if ledger.is_due(run, args.again):
-            with one_thread():
-                figures = TASKS[task](partial(kind, random_state=0, device="cpu"))
-                ledger.record(run, [figure._asdict() for figure in figures])
+            figures = TASKS[task](partial(kind, random_state=0, device="cpu"))
+            ledger.record(run, [figure._asdict() for figure in figures])
     results = ledger.read()
     results = results[results["method"].isin(args.methods)]
     met = results["ours"].between(results["low"], results["high"])

@@ -11,7 +11,7 @@ import skdistreg
 ROOT = Path(skdistreg.__file__).parent
 # Each layer may import only from the lines above it.
 LAYERS = [
-    ["_version", "_warning", "_records", "_checks"],
+    ["_version", "_warning", "_records", "_checks", "_threads"],
     ["_censoring", "losses"],
     ["distributions", "nn"],
     ["_table"],

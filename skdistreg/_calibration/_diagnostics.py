@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from .._checks import Floats
+from .._threads import one_thread
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import Block, collect_at, marginal_crps
@@ -46,6 +47,7 @@ class Diagnostics:
     n_rows: int = 0
 
     @classmethod
+    @one_thread()
     def of(cls, held: HeldOutForecast | None, warns_as: str | None) -> Self:
         """Measure held-out forecasts. Warn of a fault, if given the class to name."""
         if held is None:

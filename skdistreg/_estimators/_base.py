@@ -16,6 +16,7 @@ from .._encoding import Encoded, Encoding, Queries
 from .._model import Model
 from .._persistence._format import PickleMixin, State, replace_fitted
 from .._table import Given, TableLike
+from .._threads import one_thread
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import on_threads
@@ -130,6 +131,7 @@ device_ : str
         self.__skdistreg_fit__(Source.of(train, *validation, owner, self._fold_seed()))
         return self
 
+    @one_thread()
     def __skdistreg_prepare__(self, source: Source) -> Encoded:
         """Read, encode and split the rows, unless another estimator has done so."""
         checked_parameters(self)
@@ -138,6 +140,7 @@ device_ : str
             source.folds(encoded.rows)
         return encoded
 
+    @one_thread()
     def __skdistreg_fit__(
         self, source: Source, finish: bool = True
     ) -> HeldOutForecast | None:

@@ -11,6 +11,7 @@ from .._methods import row_chunks
 from .._methods._neighbors import Neighbors, NeighborsPredictor, largest_shares
 from .._model import HeldOut
 from .._table import TableLike
+from .._threads import one_thread
 from ..distributions._internal import Ints
 from ._declare import count, parameter, public
 from ._fitting import NetworkModel
@@ -89,6 +90,7 @@ class NeighborsCRPSRegressor(NetworkRegressor):
         own, tuned = (cast(NeighborsPredictor, m.predictor) for m in (model, other))
         return replace(model, predictor=own.tuned_like(tuned))
 
+    @one_thread()
     def kneighbors(self, X: TableLike, n_neighbors: int = 5) -> tuple[Floats, Ints]:
         """Show which training rows each forecast rests on most.
 

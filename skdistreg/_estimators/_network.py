@@ -17,6 +17,7 @@ from .._methods import Method, Networks
 from .._methods._backbone import copy_module
 from .._model import HeldOut, MemberModel
 from .._table import Declared, Given, TableLike
+from .._threads import one_thread
 from .._training import (
     History,
     Options,
@@ -67,6 +68,7 @@ validation_fraction_ : float
         bare = copy(self).set_params(backbone=None).__sklearn_clone__()
         return bare.set_params(backbone=copy_module(self.backbone))
 
+    @one_thread()
     def partial_fit(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:

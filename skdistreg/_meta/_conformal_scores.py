@@ -10,6 +10,7 @@ from .._checks import Floats
 from .._table import Given, TableLike
 from .._table._outliers import winsorise
 from .._table._reading import Labels
+from .._threads import one_thread
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import (
@@ -89,6 +90,7 @@ def count_rows_aside(model: object, X: TableLike, y: Floats) -> int:
     return min(n // 20, 25)
 
 
+@one_thread()
 def score_fold(
     model: object, given: Given, split: Split, rng: np.random.Generator
 ) -> ScoredFold:

@@ -23,6 +23,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._checks import check_sample_weight, read_array
 from .._table import Declared, Given, TableLike
 from .._table._reading import read_table
+from .._threads import callers_threads
 from .._warning import each_warning_once, run_in_workers
 from ..distributions import Distribution
 from ..distributions._internal import Bools, Ints, concatenate
@@ -105,6 +106,7 @@ def fit_folds(
         return list(run_in_workers(jobs, n_jobs))
 
 
+@callers_threads()
 def _fit_fold(
     model: BaseEstimator,
     X: TableLike,

@@ -25,6 +25,7 @@ from .._table._folds import latest_rows
 from .._table._observed import Observed
 from .._table._outliers import winsorise
 from .._table._support import DeclaredSupport, declare_support
+from .._threads import callers_threads
 from .._warning import run_in_workers
 from ..distributions import Distribution
 from ..distributions._internal import Bools, combine, concatenate, confine, map_blocks
@@ -72,7 +73,8 @@ class Part:
                 f"The pool's {type(estimator).__name__} cannot learn from censored "
                 "targets. Pool only skdistreg's estimators for those."
             )
-        estimator.fit(train.X, train.y, **self.params)
+        with callers_threads():
+            estimator.fit(train.X, train.y, **self.params)
         unwrap(estimator)  # which refuses a model of points
         return estimator, None
 

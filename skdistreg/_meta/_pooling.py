@@ -21,6 +21,7 @@ from .._legacy._sharpening import Sharpening
 from .._persistence._format import PickleMixin, input_attributes, replace_fitted
 from .._table import TableLike
 from .._table._support import DeclaredSupport
+from .._threads import one_thread
 from .._warning import each_warning_once
 from ..distributions import Distribution
 from ..distributions._internal import (
@@ -67,6 +68,7 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
         """Fit, and return the forecasts of the held-out rows; see `FitsFromSource`."""
         return self._fit_plan(self._plan, source, finish)
 
+    @one_thread()
     def _fit_plan(
         self,
         make_plan: Callable[[Source], PoolPlan],

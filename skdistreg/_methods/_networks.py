@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from .._encoding import Encoding, Features
 from .._records import from_plain, to_plain
+from .._threads import callers_threads
 from .._training import Weights, plain_torch
 from ..distributions._internal import Ints
 from ..nn import MeanField, MemberCopies
@@ -129,7 +130,8 @@ class Networks:
     def _evaluating(self) -> Iterator[None]:
         """Let threads take turns if the network swaps weights or masks as it runs."""
         turn = self._lock if self._swaps_weights else nullcontext()
-        with turn, plain_torch(gradients=False):
+        threads = nullcontext() if self.backbone is None else callers_threads()
+        with turn, threads, plain_torch(gradients=False):
             yield
 
     def _inputs(self, features: Features) -> Tensor:

@@ -11,6 +11,7 @@ import torch
 from .._calibration import Calibration
 from .._encoding import Encoding, Queries
 from .._table import TableLike
+from .._threads import one_thread
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import Block, Ints, lazy
@@ -45,6 +46,7 @@ class Model(ABC):
     def to_state(self) -> dict[str, object]:
         """Return the model as plain values and arrays, for storing."""
 
+    @one_thread()
     def queries(self, X: TableLike, owner: str) -> Queries:
         """Encode a table to forecast; messages name the class ``owner``."""
         queries = self.encoding.queries(X, owner)

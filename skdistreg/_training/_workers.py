@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from .._checks import Floats
+from .._threads import callers_threads, one_thread
 from ._data import Index, Split
 from ._loop import History, OptimizerState, train
 from ._modes import borrowed_generators, plain_torch
@@ -72,10 +73,12 @@ class Job:
         )
 
 
+@one_thread()
 def _train(job: Job) -> tuple[Weights, History]:
     seeds, device = job.seeds, job.device
     own = borrowed_generators(seeds[0], device) if job.foreign_layers else nullcontext()
-    with plain_torch(gradients=True, device_type=device.type), own:
+    threads = callers_threads() if job.foreign_layers else nullcontext()
+    with plain_torch(gradients=True, device_type=device.type), own, threads:
         network = job.build(job.weights)
         history = train(
             network, job.objective, job.split, job.settings, seeds, device, job.resume

@@ -11,6 +11,7 @@ from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
 from .._checks import MAX_ELEMENTS, Floats
+from .._threads import one_thread
 from ._arrays import Ints
 from ._block import Block
 from ._sources import Mapped, Source
@@ -106,6 +107,7 @@ class Chunked:
     def _n_outputs(self) -> int:
         return math.prod(self._outputs)
 
+    @one_thread()
     def _first_block(self, n_rows: int) -> Block:
         """Return a block of the first rows: a kept one, or one of up to ``n_rows``."""
         if self._is_small:
@@ -129,6 +131,7 @@ class Chunked:
             for start in range(0, len(group), step):
                 yield group[start : start + step]
 
+    @one_thread()
     def _collect(
         self,
         function: Callable[[Block, Ints], Floats],
@@ -147,6 +150,7 @@ class Chunked:
             )
         answer = np.empty(shape)
 
+        @one_thread()  # a worker's thread has a pool of its own
         def fill(places: Ints, kept: Block | None = None) -> None:
             block = kept or self._source(self._rows[places])
             answer[places] = function(block, places).reshape(-1, *shape[1:])

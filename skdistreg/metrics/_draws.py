@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import losses
 from .._checks import Floats, check_sample_weight
+from .._threads import one_thread
 from ..distributions._internal import binary_unit, marginal_crps, sorted_crps
 from ..losses._rows import check_fair, pair_count
 from ._inputs import average, check_targets, map_rows
@@ -208,6 +209,7 @@ def crps_skill_score(
     return float(np.mean(skills))
 
 
+@one_thread()
 def skill(own: float, y: Floats, weight: Floats, pool: Floats | None = None) -> float:
     """Compare a mean CRPS with that of forecasting ``pool``, or y itself, always."""
     y, weight = y[weight > 0], weight[weight > 0]

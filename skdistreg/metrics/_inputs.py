@@ -13,6 +13,7 @@ from .._checks import (
     read_array,
     read_target64,
 )
+from .._threads import one_thread
 from ..distributions import Distribution
 
 # Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
@@ -64,6 +65,7 @@ def check_forecasts(
     return array.swapaxes(1, 2)
 
 
+@one_thread()
 def map_rows(
     score: RowScore,
     y: Floats,

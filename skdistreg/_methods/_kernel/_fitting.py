@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from ..._checks import Floats
 from ..._encoding import Encoding, Rows
 from ..._encoding._targets import TargetEncoding
+from ..._threads import one_thread
 from ..._training import Allowance, plain_torch
 from ...distributions._internal import Curve, Ints
 from .._candidates import Candidates
@@ -175,6 +176,7 @@ def _fit_ensemble(
 
 
 @plain_torch(gradients=False)
+@one_thread()
 def _fit_process(
     recipe: Recipe,
     sample: TuningRows,
