@@ -14,12 +14,18 @@ import pandas as pd
 
 import skdistreg
 from benchmarks.methods import ESTIMATORS
-from benchmarks.simple_models import crps_ratio, geometric_mean, simple_scores
+from benchmarks.simple_models import (
+    best_simple_crps,
+    crps_ratio,
+    geometric_mean,
+    simple_scores,
+)
 from benchmarks.store import Ledger, Row
 from skdistreg._checks import Floats
 
 RESULTS = Path(__file__).parent / "results"
-LAST_RELEASE = "release_1.1.0"  # DistributionalRegressor, as that release fits it
+LAST_RELEASE = "1.2.0"  # whose results are in <method>_1.2.0.csv
+UNCENSORED = {"dense", "kernel", "neighbors", "pooled"}  # are spared the censoring
 
 
 @dataclass(frozen=True)
@@ -42,13 +48,17 @@ class Task:
 def measure(method: str, task: Task) -> Row:
     """Return an estimator's test figures. A fit that fails has an infinite CRPS."""
     kind = getattr(skdistreg, ESTIMATORS[method])
-    model, y = kind(random_state=0, device="cpu", **task.params), task.y_test
+    model, y = kind(**{"random_state": 0, "device": "cpu"} | task.params), task.y_test
+    given = {"X": task.X, "y": task.y} | task.given
+    if np.asarray(given["y"]).dtype.names and method in UNCENSORED:
+        given["y"] = task.y[given["X"].index]
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             start = process_time()
-            model.fit(**{"X": task.X, "y": task.y} | task.given)
+            model.fit(**given)
             seconds = process_time() - start
             dist = model.predict_dist(task.X_test)
+            dist = dist.marginal(0) if np.ndim(given["y"]) > 1 else dist
             figures = {
                 "crps": dist.crps(y).mean(),
                 "coverage": np.mean(np.abs(dist.pit(y, 0) - 0.5) <= 0.45),
@@ -98,23 +108,25 @@ def run(
             simple.record(key, [describe(load(table))])
         if own.is_due(key, args.again):
             own.record(key, [measure(args.method, load(table))])
-    results = read(args.results, label)
+    results = read(args.results, args.method, label)
     return results[results.index.isin(tables)]
 
 
-def read(folder: Path, label: str) -> pd.DataFrame:
+def read(folder: Path, method: str, label: str | None = None) -> pd.DataFrame:
     """Return results by table, with their CRPS over each of two references.
 
-    ``ratio`` refers to the best simple model, and ``over_release`` to the last release.
+    ``ratio`` refers to the best simple model of the method's kind, and ``over_release``
+    to the last release.
     """
     own, simple, release = (
         _ledger(folder, name).read().set_index("table")
-        for name in (label, "simple", LAST_RELEASE)
+        for name in (label or method, "simple", f"{method}_{LAST_RELEASE}")
     )
     results = own.join(simple)
     released = release.reindex(index=results.index, columns=["crps"])["crps"]
     return results.assign(
-        ratio=crps_ratio(results), over_release=crps_ratio(results, released)
+        ratio=crps_ratio(results, best_simple_crps(results, method)),
+        over_release=crps_ratio(results, released),
     )
 
 

@@ -1,12 +1,12 @@
 """Count the generated tables on which an estimator's forecast is plainly wrong.
 
-    python -m benchmarks.generated_tables --seeds 0-99
+    python -m benchmarks.generated_tables --seeds 0-99 --method mdn
 
 benchmarks/generator.py draws each table from its seed. With n training rows, a
 forecast is wrong if
 
-- its CRPS is over 1.25 times that of the best simple model, which is given the table
-  without its censoring and its slips;
+- its CRPS is over 1.25 times that of ignoring X or of a simple model of its own kind,
+  which are given the table without its censoring and its slips;
 - its 90% intervals cover less than 0.8 - 0.6 / sqrt(n) of the test rows; or
 - the target is never negative, and the total of the means is off by more than 20%
   plus three standard errors of the training and test rows' totals.

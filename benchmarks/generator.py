@@ -54,12 +54,17 @@ def generate(seed: int) -> Task:
     """Return the task of a seed, which its description spells out."""
     rng = np.random.default_rng([seed, 2026])
     draft = Draft(rng, round(np.exp(rng.uniform(np.log(15), np.log(1500)))))
-    _add_numbers(draft)
-    _add_categories(draft)
-    if draft.n >= 60 and draft.sometimes("time", 0.3):
-        _add_time(draft)
-    elif draft.n >= 60 and draft.sometimes("groups", 0.12):
-        _add_groups(draft)
+    if draft.sometimes("categories only", 0.12):
+        _add_cells(draft)
+    else:
+        _add_numbers(draft)
+        _add_categories(draft)
+        if draft.n >= 60 and draft.sometimes("time", 0.3):
+            _add_time(draft)
+        elif draft.n >= 60 and draft.sometimes("groups", 0.12):
+            _add_groups(draft)
+        elif draft.sometimes("serial number", 0.15):
+            draft.columns["serial"] = np.arange(draft.size)
     y = _draw_target(draft)
     X, n = pd.DataFrame(draft.columns), draft.n
     given = _with_slips(draft, {"X": X[:n], "y": y[:n]} | draft.given)
@@ -71,10 +76,15 @@ def _add_numbers(draft: Draft) -> None:
     rng, width = draft.rng, round(draft.log_uniform(1, min(20, draft.n / 4)))
     z = rng.normal(size=(draft.size, width))
     z[:, 1:] += rng.uniform(0, 1) * z[:, :1]
+    if draft.sometimes("rows beyond", 0.15):  # a third of the test rows, in one column
+        beyond = draft.n + np.arange(N_TEST // 3)
+        z[beyond, 0] = z[: draft.n, 0].max() + rng.uniform(0, 1.5, len(beyond))
     x = z.copy()
-    if draft.sometimes("long tails", 0.3):
+    if "rows beyond" not in draft.used and draft.sometimes("long tails", 0.3):
         x[:, ::2] = np.exp(rng.uniform(0.7, 1.5) * z[:, ::2])
-    kind = draft.one_of(lines=4, curves=3, interactions=2, no_signal=1)
+    kind = draft.one_of(
+        lines=4, curves=3, interactions=2, products=1, boxes=1, no_signal=1
+    )
     slopes = rng.normal(size=width) * (np.arange(width) < rng.integers(1, 6))
     slopes /= np.linalg.norm(slopes)
     if kind == "lines":
@@ -84,12 +94,30 @@ def _add_numbers(draft: Draft) -> None:
         draft.signal = (waves + 0.3 * np.abs(z)) @ slopes
     elif kind == "interactions":
         draft.signal = 0.6 * (z * (1 + np.tanh(2 * np.roll(z, -1, axis=1)))) @ slopes
+    elif kind == "products":
+        draft.signal = np.tanh(z * np.roll(z, -1, axis=1)) @ slopes
+    elif kind == "boxes":
+        is_high = z > rng.normal(size=width) / 2
+        draft.signal = 2.0 * (is_high ^ np.roll(z > 0, -1, axis=1)) @ slopes
+        draft.signal -= draft.signal.mean()
     else:
         draft.signal = np.zeros(draft.size)
     x = x * 10 ** rng.uniform(-2, 4, width) + rng.choice([0, 0, 100], width)
     if draft.sometimes("gaps", 0.25):
         x[rng.random(x.shape) < rng.uniform(0.02, 0.25)] = np.nan
     draft.columns |= {f"x{j}": column for j, column in enumerate(x.T)}
+
+
+def _add_cells(draft: Draft) -> None:
+    """Add two or three categories, of which the first two may interact."""
+    rng = draft.rng
+    sizes = rng.integers(2, 7, rng.integers(2, 4))
+    codes = [rng.integers(size, size=draft.size) for size in sizes]
+    for j, (own, size) in enumerate(zip(codes, sizes, strict=True)):
+        draft.columns[f"class{j}"] = [f"level{code}" for code in own]
+        draft.signal = draft.signal + 0.6 * rng.normal(size=size)[own]
+    if draft.sometimes("interactions", 0.5):
+        draft.signal = draft.signal + 0.6 * rng.normal(size=sizes[:2])[*codes[:2]]
 
 
 def _add_categories(draft: Draft) -> None:
@@ -159,7 +187,14 @@ def _add_groups(draft: Draft) -> None:
 def _draw_target(draft: Draft) -> Floats:
     rng, size, signal = draft.rng, draft.size, draft.signal
     kind = draft.one_of(
-        symmetric=7, skewed=4, counts=3, zeros=2.5, bounds=2, no_noise=1.5
+        symmetric=7,
+        skewed=4,
+        counts=3,
+        zeros=2.5,
+        bounds=2,
+        no_noise=1.5,
+        shares=1.5,
+        yes_or_no=1.5,
     )
     noise, declared = draft.log_uniform(0.1, 1.2), rng.random() < 0.6
     logs = 0.6 * np.clip(signal, -5, 5)
@@ -173,6 +208,14 @@ def _draw_target(draft: Draft) -> Floats:
     if kind == "bounds":
         draft.params |= {"target_bounds": (0, 100)} if declared else {}
         return np.clip(50 + 25 * (signal + noise * rng.normal(size=size)), 0, 100)
+    if kind == "shares":  # whose bounds no target touches
+        draft.params |= {"target_bounds": (0, 1)} if declared else {}
+        mean, precision = expit(2 * logs).clip(0.02, 0.98), 10 / noise
+        return rng.beta(precision * mean, precision * (1 - mean)).clip(1e-6, 1 - 1e-6)
+    if kind == "yes_or_no":
+        params = {"target_bounds": (0, 1), "integer_target": True}
+        draft.params |= params if declared else {}
+        return (rng.random(size) < expit(2 * logs)).astype(float)
     draft.params |= {"target_bounds": (0, None)} if declared else {}
     if kind == "skewed":
         return _skewed(draft, np.exp(logs + noise * rng.normal(size=size)))
@@ -208,13 +251,14 @@ def _with_slips(draft: Draft, given: dict[str, Any]) -> dict[str, Any]:
     if draft.sometimes("weights", 0.15):
         whole = rng.integers(1, 5, n) * rng.choice([1, 100])
         given["sample_weight"] = rng.gamma(3, size=n) if rng.random() < 0.5 else whole
-    is_plain = "y" not in draft.given and "bounds" not in draft.used
+    is_bounded = {"bounds", "shares", "yes or no"}.intersection(draft.used)
+    is_plain = "y" not in draft.given and not is_bounded
     if is_plain and n >= 100 and draft.sometimes("sentinel target", 0.06):
         given["y"] = given["y"].copy()
         given["y"][rng.integers(n)] = (
             10 ** np.ceil(np.log10(given["y"].max() + 1) + 4) - 1
         )
-    elif draft.sometimes("sentinel feature", 0.06):
+    elif "x0" in draft.columns and draft.sometimes("sentinel feature", 0.06):
         given["X"] = given["X"].copy()
         given["X"].loc[rng.integers(n), "x0"] = -99_999_999
     elif draft.sometimes("doubled rows", 0.06):

@@ -1,14 +1,15 @@
-"""The three simple models against which the broad benchmarks judge a forecast."""
+"""The simple models against which the broad benchmarks judge a forecast."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import BayesianRidge
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -19,12 +20,20 @@ from skdistreg._checks import Floats
 # targets which are exact functions of X do not dominate an average.
 SLACK = 0.02
 CLEARLY_WORSE = 1.25
+# The simple models that an estimator must keep up with, if that is not the network.
+OWN_KIND = {
+    "distributional": ["ridge", "forest"],
+    "additive": ["ridge"],
+    "kernel": ["ridge"],
+    "neighbors": ["forest"],
+    "pooled": ["network", "forest"],
+}
 
 
 def simple_scores(
     X: pd.DataFrame, y: Floats, X_test: pd.DataFrame, y_test: Floats
 ) -> dict[str, float]:
-    """Return the test CRPS of ignoring X, of ridge regression and of a forest."""
+    """Return the test CRPS of ignoring X, ridge regression, a forest and a network."""
     from quantile_forest import ExtraTreesQuantileRegressor
 
     train, test = _as_numbers(X, X_test)
@@ -37,14 +46,29 @@ def simple_scores(
         "ignoring_x": Atoms(np.tile(np.quantile(y, GRID), (len(y_test), 1))),
         "ridge": Gaussian(*ridge.predict(test, return_std=True)),
         "forest": Atoms(forest.fit(train, y).predict(test, quantiles=levels)),
+        "network": _network(train, y, test),
     }
     return {name: float(f.crps(y_test).mean()) for name, f in forecasts.items()}
 
 
-def crps_ratio(results: pd.DataFrame, reference: Any = None) -> pd.Series:
-    """Return each row's CRPS over a reference, by default the best simple model's."""
-    if reference is None:
-        reference = results[["ignoring_x", "ridge", "forest"]].min(axis=1)
+def _network(train: Floats, y: Floats, test: Floats) -> Gaussian:
+    """Forecast by a small network, with the spread of its held-out errors."""
+    network = MLPRegressor((32,), solver="lbfgs", alpha=3, max_iter=100, random_state=0)
+    model = TransformedTargetRegressor(network, transformer=StandardScaler())
+    with warnings.catch_warnings(action="ignore"):  # that it has not converged
+        folds = KFold(3, shuffle=True, random_state=0)
+        errors = y - cross_val_predict(model, train, y, cv=folds)
+        mean = model.fit(train, y).predict(test)
+    return Gaussian(mean, np.full(len(test), np.sqrt(np.mean(errors**2)) + 1e-12))
+
+
+def best_simple_crps(results: pd.DataFrame, method: str) -> pd.Series:
+    """Return the least CRPS of ignoring X and the simple models of a method's kind."""
+    return results[["ignoring_x", *OWN_KIND.get(method, ["network"])]].min(axis=1)
+
+
+def crps_ratio(results: pd.DataFrame, reference: pd.Series) -> pd.Series:
+    """Return each row's CRPS over that of a reference."""
     slack = SLACK * results["ignoring_x"] + 1e-12
     return (results["crps"] + slack) / (reference + slack)
 
