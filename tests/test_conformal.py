@@ -11,13 +11,14 @@ from scipy import stats
 from sklearn import clone, config_context
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PowerTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skdistreg import ConformalRegressor
-from skdistreg.distributions._internal import Pool, combine
+from skdistreg import ConformalRegressor, predict_dist
+from skdistreg.distributions._internal import Draws, Pool, Support, combine, lazy
 from skdistreg.metrics import coverage_score
 from tests.least_squares import LeastSquares, linear_data
 
@@ -381,8 +382,57 @@ def test_a_pool_keeps_the_outer_bounds_of_its_parts():
 
 def test_splits_in_time_order_forecast_from_all_rows():
     X = np.arange(300.0)[:, None]
-    # The early splits' models are sure of 0, so their scores are beyond all measure.
-    with pytest.warns(UserWarning, match="badly: its CRPS is"):
+    # The early splits' models are sure of 0, and no split foresees the rise.
+    with pytest.warns(UserWarning, match="held-out rows badly"):
         model = conformal(cv=TimeSeriesSplit()).fit(X, np.maximum(X[:, 0] - 200, 0))
     # The line through all rows gives 104 here, and no split's own model more than 35.
     assert model.predict_dist([[475.0]]).quantile(0.3) > 80
+
+
+@pytest.mark.filterwarnings("ignore:.*held-out rows badly")
+@pytest.mark.parametrize("base", [LeastSquares(), BayesianRidge()], ids=repr)
+def test_splits_that_were_sure_of_a_constant_do_not_blow_up_the_tails(base):
+    X = np.arange(300.0)[:, None]
+    y = 5 + (X[:, 0] > 120) * np.random.default_rng().uniform(-1, 1, 300)
+    model = conformal(base, cv=TimeSeriesSplit()).fit(X, y)
+    assert np.abs(model.predict_dist([[300.0]]).quantile([0, 1]) - 5).max() < 3
+
+
+def claims(x, rng):
+    return rng.lognormal(0, 1.2, len(x)) * (rng.random(len(x)) < 0.2)
+
+
+class Exponential(LeastSquares):
+    """The same forecast for all rows: 0, or an exponential claim of the usual size."""
+
+    def fit(self, X, y):
+        self.share_, self.size_ = np.mean(y > 0), y.sum() / max(np.sum(y > 0), 1)
+        return self
+
+    def predict_dist(self, X):
+        beyond = (np.arange(1000) + 0.5) / 1000
+        values = self.size_ * np.log(np.maximum(self.share_ / beyond, 1))
+        draws = np.broadcast_to(values, (len(X), 1000))
+        return lazy(lambda rows: Draws(draws[rows], support=Support(0)), len(X), 1000)
+
+
+@pytest.mark.filterwarnings("ignore:.*held-out rows badly", "ignore:y holds")
+@pytest.mark.parametrize("cv", [[(range(300), range(300, 400))], TimeSeriesSplit()])
+def test_the_means_and_totals_of_claims_are_those_of_the_held_out_rows(cv):
+    X, y = simulate(claims, 400, None)
+    model = conformal(Exponential(), cv=cv).fit(X, y)
+    dist, mean = model.predict_dist(X), y[-model.n_calibration_ :].mean()
+    assert_allclose(dist.mean(), mean, rtol=1e-6)
+    assert_allclose(dist.sample(2000).mean(), mean, rtol=0.05)
+    assert_allclose((2 * dist).sum().expect(lambda y: y), 800 * mean, rtol=0.01)
+    assert_allclose(dist[:1].tail_mean(0.5), 2 * mean, rtol=1e-6)
+
+
+def test_the_guarantee_passes_through_shifts_and_transforms():
+    inner = conformal(LeastSquares(), cv=0.25)
+    intervals = clone(inner).fit(X, Y).predict_interval(X, 0.8)
+    model = TransformedTargetRegressor(inner, func=np.log, inverse_func=np.exp)
+    dist = predict_dist(model.fit(X, np.exp(Y)), X)
+    assert_allclose(dist.interval(0.8), np.exp(intervals))
+    dist = model.regressor_.predict_dist(X).marginal(0)
+    assert_allclose((1 - dist).interval(0.8), 1 - intervals[:, ::-1], atol=1e-9)

@@ -68,7 +68,7 @@ class ConformalRegressor(
 
     The errors on n held-out rows, each measured against that row's own forecast,
     are carried over to the forecast of a new row. The result is a distribution of
-    weighted draws that keeps the forecast's adaptive shape, bounds and whole
+    draws that keeps the forecast's adaptive shape, bounds and whole
     numbers, and that can be much wider than it.
 
     If the held-out rows and a new row are exchangeable (say, drawn independently from
@@ -163,6 +163,8 @@ class ConformalRegressor(
     _refitted: BaseEstimator | None = None  # see `_refit`
     _n_outliers: int = 0
     _keeps_zeros: bool = False
+    _counts_evenly: bool = False  # see `conformal.calibrate`
+    _balance: float = 1.0  # see `_balancing_factor`
     _group_column: int | str | None = None
     _groups: Sequence[GroupScores] = ()
 
@@ -215,11 +217,13 @@ class ConformalRegressor(
         rng = check_generator(self.random_state)
         used = rows_in_use(self.estimator, params, len(targets))
         column = self.group_column
-        levels = None if column is None else _read_groups(X, column)
+        levels = (
+            None if column is None else read_levels(X, column, "group_column", _NAME)
+        )
         if isinstance(self.estimator, FrozenEstimator) or _is_prefit(self.cv):
-            if given := sorted(k for k, value in params.items() if value is not None):
+            if idle := sorted(k for k, value in params.items() if value is not None):
                 raise ValueError(
-                    f"A prefit estimator is not fitted again, so {given} "
+                    f"A prefit estimator is not fitted again, so {idle} "
                     "would have no effect."
                 )
             rows = rng.permutation(len(targets))
@@ -235,8 +239,9 @@ class ConformalRegressor(
             models = fit_folds(self.estimator, X, targets, splits, params, self.n_jobs)
             refitted = self._refit(X, targets, splits, params)
 
+        given = Given(X, targets)
         folds = [
-            score_fold(model, Given(X, targets), (train[used[train]], test), rng)
+            score_fold(model, refitted, given, (train[used[train]], test), rng)
             for model, (train, test) in zip(models, splits, strict=True)
         ]
         support = check_support(hull([fold.support for fold in folds]), targets[used])
@@ -254,6 +259,8 @@ class ConformalRegressor(
             "max_coverage_": _most_coverage(fewest, n_outliers),
             "_n_outliers": n_outliers,
             "_keeps_zeros": self._declared().exposure_column is not None,
+            "_counts_evenly": True,
+            "_balance": 1.0,
             "_scores": [fold.ranked(len(folds), slice(None)) for fold in folds],
             "_support": (support.lower.item(), support.upper.item(), support.integer),
             "_unit": float(spread or abs(seen[0]) or 1),
@@ -262,7 +269,11 @@ class ConformalRegressor(
         }
         other = copy(self)  # this estimator changes only once all has gone well
         replace_fitted(other, fitted | input_attributes(models[0]))
-        held = other._held_out(Given(X, winsorised_targets), folds, levels, used)
+        given = Given(X, winsorised_targets)
+        held = other._held_out(given, folds, levels, used)
+        is_amount = fitted["_support"] == (0, np.inf, False)
+        if refitted is not None and is_amount and seen.min() == 0:
+            fitted["_balance"] = other._balancing_factor(given, folds)
         fitted["_diagnostics"] = Diagnostics.of(held, _NAME)
         replace_fitted(self, fitted | input_attributes(models[0]))
         return self
@@ -285,6 +296,16 @@ class ConformalRegressor(
                 y=y[used], weight=np.ones(used.sum()), are_sampled=True
             ),
         )
+
+    def _balancing_factor(self, given: Given, folds: list[ScoredFold]) -> float:
+        """Return what makes the refitted model's amounts add up to the held-out ones.
+
+        An early split has seen few claims, and its errors do not cancel: if it is 50%
+        too low its scores double the forecasts, and if 50% too high they take off 33%.
+        """
+        rows = np.concatenate([fold.rows for fold in folds])
+        mean = forecast_rows(self, given, rows).mean().mean()
+        return float(np.asarray(given.y)[rows].mean() / mean) if mean else 1.0
 
     def _declared(self) -> Declared:
         return declared_by(self.estimator) or Declared()
@@ -313,7 +334,8 @@ class ConformalRegressor(
         Returns
         -------
         Distribution
-            Weighted draws, all counted as one ensemble member.
+            A draw for each calibration row, all counted as one ensemble member. Its
+            quantiles and intervals are rounded outwards, to a neighbouring draw.
         """
         check_is_fitted(self)
         models = self.estimators_ if self._refitted is None else [self._refitted]
@@ -321,12 +343,14 @@ class ConformalRegressor(
         dists *= len(self.estimators_) // len(models)
         if not len(dists[0]):
             return dists[0]
+        dist = self._calibrate_by_level(dists, self._read_groups(X))
+        return dist if self._balance == 1 else dist * self._balance
+
+    def _read_groups(self, X: TableLike) -> Labels | None:
         if (column := self._group_column) is None:
-            return self._calibrate_by_level(dists, None)
+            return None
         names = list(getattr(self, "feature_names_in_", []))
-        return self._calibrate_by_level(
-            dists, read_levels(X, column, "group_column", _NAME, names)
-        )
+        return read_levels(X, column, "group_column", _NAME, names)
 
     def _calibrate_by_level(
         self, dists: list[Distribution], labels: Labels | None
@@ -364,8 +388,9 @@ class ConformalRegressor(
                 support=support,
                 unit=self._unit,
                 keeps_zeros=self._keeps_zeros,
+                evenly=self._counts_evenly,
             ),
-            extra_row_size=2 * sum(len(fold.ranks) for fold in scores),
+            extra_row_size=3 * sum(len(fold.ranks) for fold in scores),
         )
 
     def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> Floats:
@@ -414,8 +439,7 @@ class ConformalRegressor(
         if coverage <= self.max_coverage_ + LEVEL_SLACK:
             return
         n, whose = self.n_calibration_, ""
-        if self._group_column is not None:
-            labels = _read_groups(X, self._group_column)
+        if (labels := self._read_groups(X)) is not None:
             found = np.unique(match_levels(labels, [g.level for g in self._groups]))
             for group in (self._groups[i] for i in found[found >= 0]):
                 if group.n_rows < n:
@@ -440,10 +464,6 @@ class ConformalRegressor(
         if hasattr(self.estimator, "__sklearn_tags__"):  # a prefit one need not
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags
-
-
-def _read_groups(X: TableLike, column: int | str) -> Labels:
-    return read_levels(X, column, "group_column", _NAME)
 
 
 def _most_coverage(n_rows: int, n_outliers: int) -> float:

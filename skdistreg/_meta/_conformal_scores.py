@@ -92,25 +92,29 @@ def count_rows_aside(model: object, X: TableLike, y: Floats) -> int:
 
 @one_thread()
 def score_fold(
-    model: object, given: Given, split: Split, rng: np.random.Generator
+    model: object, final: object, given: Given, split: Split, rng: np.random.Generator
 ) -> ScoredFold:
-    """Score a split's held-out rows, on a grid that is laid out on its other rows."""
+    """Score a split's held-out rows, on a grid that is laid out on its other rows.
+
+    ``final`` is the model that forecasts new rows, or None if ``model`` does.
+    """
     others, test = split
     dist, y = one_output(forecast_rows(model, given, test)), np.asarray(given.y)[test]
-    support = support_of(dist)
     # Held-out rows must not shape the score, or it would favour them.
     grid = conformal.QuantileGrid(0.0, [])
     if len(others):
         rows = rng.permutation(others)[:_BOUND_ROWS]
         seen = one_output(forecast_rows(model, given, rows))
-        grid = _fit_grid(seen, np.asarray(given.y)[rows], support)
+        grid = _fit_grid(seen, np.asarray(given.y)[rows], support_of(dist))
+    later = dist if final is None else one_output(forecast_rows(final, given, test))
     parts = []
     for piece in pieces(len(y), len(conformal.LEVELS)):
         points = _grid_points(dist[piece], grid)
+        theirs = points if final is None else _grid_points(later[piece], grid)
         errors = grid.standardise(points, y[piece])
-        parts.append((*grid.score(points, y[piece], rng), errors))
+        parts.append((*grid.score(points, theirs, y[piece], rng), errors))
     cells, fractions, errors = map(np.concatenate, zip(*parts, strict=True))
-    return ScoredFold(grid, test, cells, fractions, y, errors, support)
+    return ScoredFold(grid, test, cells, fractions, y, errors, support_of(later))
 
 
 def _grid_points(dist: Distribution, grid: conformal.QuantileGrid) -> Floats:

@@ -56,12 +56,18 @@ class QuantileGrid:
         return (y - points[:, len(LEVELS) // 2]) / self.cells(points)[1][:, 0]
 
     def score(
-        self, points: Floats, y: Floats, rng: np.random.Generator
+        self, points: Floats, final: Floats, y: Floats, rng: np.random.Generator
     ) -> tuple[Ints, Floats]:
-        """Return the cells and fractions (n,) of targets among their points (n, q)."""
+        """Return the cells and fractions (n,) of targets among their points (n, q).
+
+        ``final`` are the same rows' points under the model that will read the scores
+        off. A miss counts in its steps if they are longer, or it would be magnified.
+        """
         targets = y[:, None]
         below, up_to = (search_rows(points, targets, strict=s) for s in (True, False))
-        origins, lengths = (take_rows(a, below) for a in self.cells(points))
+        origins, lengths = self.cells(points)
+        lengths[:, [0, -1]] = np.maximum(lengths[:, :1], self.cells(final)[1][:, :1])
+        origins, lengths = take_rows(origins, below), take_rows(lengths, below)
         # A target on a point mass matches a run of points, and takes any place along
         # it.
         tied = up_to > below
@@ -114,19 +120,51 @@ def _read_off(block: Block, scores: Scores) -> tuple[Floats, Floats]:
     return np.where(same, scores.targets, values), errors * ~same
 
 
+class _Guaranteed(Draws):
+    """Draws whose quantiles are those of ``outer``, which weights them otherwise.
+
+    A guarantee must allow for a new target beyond all n scores, so it counts the
+    outermost ones twice. No mean or total could bear that: the largest of 20 claims is
+    a quarter of their sum.
+    """
+
+    discrete = False  # so that a map or a shift asks it, not its atoms, for quantiles
+
+    def __init__(self, outer: Draws, weights: Floats) -> None:
+        super().__init__(
+            outer.values[:, 0],
+            weights,
+            support=outer.support,
+            smoothing=outer.smoothing,
+            unit=outer.unit,
+        )
+        self.outer = outer
+
+    def quantile(self, levels: Floats) -> Floats:
+        return self.outer.quantile(levels)
+
+    def marginal(self, j: int) -> Draws:
+        return self
+
+    def excess(self, threshold: Floats, sign: float) -> Floats:
+        return self.expect(lambda y: np.maximum(sign * (y - threshold), 0))
+
+
 def calibrate(
     blocks: list[Block],
     scores: list[Scores],
     support: Support,
     unit: float,
-    keeps_zeros: bool = False,
+    keeps_zeros: bool,
+    evenly: bool,
 ) -> Draws:
     """Return the conformal forecast, given each fold's forecast and scores.
 
-    Each of the n scores gives one atom. They are weighted so that the quantile at a
-    level t is at most atom number floor(t (n + 1)) up to the median, and at least
-    atom number ceil(t (n + 1)) above it, as far as those atoms exist. If it
-    ``keeps_zeros``, a row that is certain to be 0, for lack of exposure, stays so.
+    Each of the n scores gives one atom. The quantile at a level t is at most atom
+    number floor(t (n + 1)) up to the median, and at least atom number ceil(t (n + 1))
+    above it, as far as those atoms exist. For all else the scores count ``evenly``, or
+    as they do for quantiles. If it ``keeps_zeros``, a row that is certain to be 0, for
+    lack of exposure, stays so.
     """
     values, errors = map(np.hstack, zip(*map(_read_off, blocks, scores), strict=True))
     if keeps_zeros:
@@ -147,10 +185,9 @@ def calibrate(
     cumulative[:, -1] = 1
     # Rounding must not shut out a value that many targets share.
     outwards = np.where(cumulative > 0.5, 1, -1)
-    return Draws(
-        take_rows(values, order) + outwards * take_rows(errors, order),
-        np.diff(cumulative, axis=1, prepend=0),
-        support=support,
-        smoothing=DEFAULT_SMOOTHING,
-        unit=unit,
+    values = take_rows(values, order) + outwards * take_rows(errors, order)
+    weights = np.diff(cumulative, axis=1, prepend=0)
+    outer = Draws(
+        values, weights, support=support, smoothing=DEFAULT_SMOOTHING, unit=unit
     )
+    return _Guaranteed(outer, (up + down)[order] / (2 * n)) if evenly else outer
