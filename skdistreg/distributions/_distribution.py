@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import methodcaller
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -246,7 +246,8 @@ class Distribution(Arithmetic):
         Returns
         -------
         Distribution
-            One row, or one for each label in sorted order.
+            One row, or one for each label that occurs, in sorted order. The labels of
+            an ordered categorical come in its own order.
 
         Examples
         --------
@@ -266,6 +267,10 @@ class Distribution(Arithmetic):
             raise ValueError(
                 f"correlation must be one number in [0, 1], got {correlation!r}."
             )
+        dtype: Any = getattr(by, "dtype", None)
+        if getattr(dtype, "ordered", type(dtype).__name__ == "Enum"):  # pandas, polars
+            ranks = {level: rank for rank, level in enumerate(dtype.categories)}
+            by = np.array([ranks.get(label) for label in np.asarray(by, dtype=object)])
         labels = number_labels(np.zeros(len(self)) if by is None else by, len(self))
         source = Totals.of(self, labels, float(shared))
         return self._lazy(source, len(source.members), 2 * N_POINTS)

@@ -9,13 +9,13 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 from sklearn.tree import DecisionTreeRegressor
 
 from .._checks import Floats
-from ._arrays import Ints, accumulate, binary_unit, mixture_std
+from ._arrays import Ints, accumulate, binary_unit, mixture_std, pieces
 from ._atoms import NEGLIGIBLE
-from ._block import Block, distinct_atoms
+from ._block import Block, distinct_atoms, normal_rule
 from ._chunked import Chunked
 from ._convolution import N_POINTS, Terms, condense, merge_runs
 from ._draws import Draws
@@ -47,28 +47,30 @@ class Totals:
     dist: Chunked
     members: list[Ints]
     correlation: float
-    summary: Floats  # (n, 7), the columns of `_summarise`
+    summary: Floats  # (n, 11), the columns of `_summarise`
     support: Support
 
     @classmethod
     def of(cls, dist: Chunked, labels: Ints, correlation: float) -> Self:
         """Prepare the totals of the rows with the labels 0, 1, 2 and so on."""
-        summary = dist._collect(lambda block, _: _summarise(block), 7)
-        lower, upper, integer = summary[:, 4:].T
+        summary = dist._collect(lambda block, _: _summarise(block), 11)
+        lower, upper, integer = summary[:, 4:7].T
         ends = np.bincount(labels, lower).min(), np.bincount(labels, upper).max()
         stops = np.bincount(labels).cumsum()[:-1]
         members = np.split(np.argsort(labels, kind="stable"), stops)
         return cls(dist, members, correlation, summary, Support(*ends, integer.all()))
 
     def __call__(self, totals: Ints) -> Block:
-        values, weights = np.zeros((2, len(totals), N_POINTS))
+        values, weights = np.zeros((2, len(totals), N_POINTS + 2))
         means = np.zeros((len(totals), 1))
         for i, total in enumerate(totals):
             rows = self.members[total]
-            means[i], centre, _, _, lower, upper, _ = self.summary[rows].sum(axis=0)
+            summary = self.summary[rows]
+            means[i], centre, *_, least, most = summary[:, :9].sum(axis=0)
             points, shares = _mix(*self._terms(rows), self.correlation)
-            padded = np.pad(points, (0, N_POINTS - len(points)), "edge")
-            values[i] = np.clip(centre + padded, lower, upper)
+            low, high = (_all_happen(p, self.correlation) for p in summary[:, 9:].T)
+            points, shares = _with_ends(centre + points, shares, least, most, low, high)
+            values[i] = np.pad(points, (0, values.shape[1] - len(points)), "edge")
             weights[i, : len(shares)] = shares
         std = mixture_std(values[:, None], 0.0, weights)
         block = Total(
@@ -104,13 +106,44 @@ class Totals:
 
 
 def _summarise(block: Block) -> Floats:
-    """Return each row's mean, median, their gap, spread, bounds and wholeness."""
+    """Return each row's mean, median, their gap, spread, bounds and wholeness.
+
+    Then come its least and its largest value, and the probabilities of those two.
+    """
     atoms, support = distinct_atoms(block), block.support
-    median = atoms.quantile(np.array([0.5]))[..., 0]
+    least, median, most = atoms.quantile(np.array([0, 0.5, 1])).transpose(2, 0, 1)
     spread = mixture_std(atoms.values, 0.0, atoms.weights)
     whole = np.all(atoms.values % 1 == 0, axis=-1)
+    low, high = block.cdf(least[..., None]), 1 - block.cdf(most[..., None], strict=True)
     columns = block.mean(), median, atoms.mean() - median, spread
-    return np.hstack(np.broadcast_arrays(*columns, support.lower, support.upper, whole))
+    ends = support.lower, support.upper, whole, least, most, low[..., 0], high[..., 0]
+    return np.hstack(np.broadcast_arrays(*columns, *ends))
+
+
+def _all_happen(chances: Floats, correlation: float) -> float:
+    """Return the probability that every row is in the same tail, given each one's."""
+    nodes, weights = normal_rule(512 if correlation else 1)
+    loading, noise = np.sqrt([correlation, max(1 - correlation, NEGLIGIBLE)])
+    scores = ndtri(chances.clip(0, 1))[:, None]
+    logs = sum(
+        log_ndtr((scores[piece] - loading * nodes) / noise).sum(axis=0)
+        for piece in pieces(len(scores), len(nodes))
+    )
+    return float(np.exp(logs) @ weights)
+
+
+def _with_ends(
+    points: Floats, shares: Floats, least: float, most: float, low: float, high: float
+) -> tuple[Floats, Floats]:
+    """Give a total's least and largest value the probabilities ``low`` and ``high``.
+
+    A lattice blurs them, since it cannot tell the smallest claims from none.
+    """
+    inner = points[(least < points) & (points < most)]
+    first, last = inner[[0, -1]] if len(inner) else (least, most)
+    levels = np.r_[0, shares[:-1].cumsum(), 1].clip(low, max(low, 1 - high))
+    values = np.r_[least, points.clip(first, last), most]
+    return values, np.diff(levels, prepend=0, append=1)
 
 
 def _find_kinds(shapes: Floats) -> Ints:

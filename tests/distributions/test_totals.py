@@ -4,6 +4,8 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -55,6 +57,39 @@ def test_rare_heavy_claims_keep_their_mean_their_zero_and_their_tail():
     assert_allclose(total.sf(y)[0], beyond, rtol=0.02)
     assert_allclose(total.mean(), n * dist.mean(), rtol=1e-12)
     assert total.quantile(0) == 0
+
+
+@pytest.mark.parametrize("chance", [0.05, 0.7])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_chance_of_no_claim_is_exact_however_skewed_the_claims(chance, sign):
+    claims = np.r_[0, stats.lognorm.ppf((np.arange(200) + 0.5) / 200, 4)]
+    dist = Distribution.from_draws(
+        sign * np.outer([1, 2, 3], claims), np.r_[1 - chance, [chance / 200] * 200]
+    )
+    score = stats.norm.ppf(1 - chance)
+    together = stats.multivariate_normal(cov=(np.eye(3) + 1) / 2).cdf([score] * 3)
+    for correlation, truth in (0, (1 - chance) ** 3), (0.5, together):
+        total = sign * dist.sum(correlation=correlation)
+        assert_allclose(total.cdf(0), truth, atol=1e-4)
+        assert total.quantile(0) == 0
+
+
+MONTHS = ["jan", "feb", "mar", "apr"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        partial(pd.Categorical, categories=MONTHS, ordered=True),
+        partial(pd.Series, dtype=pd.CategoricalDtype(MONTHS, ordered=True)),
+        partial(pl.Series, dtype=pl.Enum(MONTHS)),
+    ],
+)
+def test_totals_follow_an_ordered_categorical(column):
+    dist = Distribution.from_normal([4, 1, 2, 4], 1)
+    assert_allclose(dist.sum(column(["apr", "jan", "feb", "apr"])).mean(), [1, 2, 8])
+    with pytest.raises(ValueError, match="missing"):
+        dist.sum(column(["apr", "jan", None, "apr"]))
 
 
 def test_few_amounts_keep_their_masses():
