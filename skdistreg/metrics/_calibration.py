@@ -4,12 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Floats, Seed, check_generator, check_sample_weight
+from ..distributions import Distribution
+from ..distributions._internal import count_outputs
 from ._inputs import check_targets, map_rows
 
 
 def pit_values(
     y_true: ArrayLike,
-    samples: ArrayLike,
+    samples: ArrayLike | Distribution,
     *,
     weights: ArrayLike | None = None,
     random_state: Seed = None,
@@ -24,8 +26,8 @@ def pit_values(
     ----------
     y_true : array-like of shape (n,) or (n, k)
         Observed targets.
-    samples : array-like of shape (n, m) or (n, m, k)
-        Draws from each row's forecast.
+    samples : array-like of shape (n, m) or (n, m, k), or Distribution
+        Draws from each row's forecast. A ``Distribution`` gives its own ``pit``.
     weights : array-like of shape (n, m) or (m,), default=None
         Weights of the draws, normalised in each row.
     random_state : int, Generator or RandomState, default=None
@@ -42,7 +44,16 @@ def pit_values(
     >>> pit_values([29.5], [range(99)], random_state=0).round(1)
     array([0.3])
     """
-    rng = check_generator(random_state)
+    y, rng = check_targets(y_true), check_generator(random_state)
+    if isinstance(samples, Distribution):
+        if weights is not None:
+            raise ValueError("weights belong to draws, but samples is a Distribution.")
+        if y.shape != (shape := (len(samples), count_outputs(samples))):
+            raise ValueError(
+                f"y_true must have a target for each row and output, {shape}, got "
+                f"{np.shape(y_true)}."
+            )
+        return samples.pit(y, rng).reshape(np.shape(y_true))
 
     def position(y: Floats, draws: Floats, probabilities: Floats | None) -> Floats:
         if probabilities is None:
@@ -52,13 +63,13 @@ def pit_values(
         own = np.vecdot(probabilities, probabilities)
         return (below + rng.random(y.shape) * (tied + own)) / (1 + own)
 
-    values = map_rows(position, check_targets(y_true), samples, weights)
+    values = map_rows(position, y, samples, weights)
     return values.reshape(np.shape(y_true))
 
 
 def calibration_error(
     y_true: ArrayLike,
-    samples: ArrayLike,
+    samples: ArrayLike | Distribution,
     *,
     weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from skdistreg.distributions import Distribution
 from skdistreg.metrics import calibration_error, pit_values
 
 
@@ -35,6 +36,18 @@ def test_calibration_error_of_a_shifted_gaussian():
     expected = stats.norm.cdf(shift / np.sqrt(2)) - 0.5
     assert calibration_error(y, draws) == pytest.approx(expected, abs=1e-3)
     assert calibration_error(y, draws - shift) < 2e-3
+
+
+@pytest.mark.parametrize("shape", [(1000,), (1000, 1), (1000, 2)])
+def test_calibration_error_of_a_distribution(shape):
+    y = np.tile(stats.norm.ppf((np.arange(1000)[:, None] + 0.5) / 1000), shape[1:])
+    y, dist = y.reshape(shape), Distribution.from_normal(np.full(shape, 0.5), 1)
+    expected = stats.norm.cdf(0.5 / np.sqrt(2)) - 0.5
+    assert calibration_error(y, dist) == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(ValueError, match="a target for each row"):
+        calibration_error(y[:1], dist)
+    with pytest.raises(ValueError, match="weights belong to draws"):
+        calibration_error(y, dist, weights=[1])
 
 
 def test_calibration_error_is_the_wasserstein_distance_to_uniform(rng):

@@ -126,7 +126,6 @@ def test_memory_stays_below_the_input(score, rng):
         ({"samples": [[1, 2], [3, np.nan]]}, "samples contains NaN"),
         ({"samples": [[1, 2], [3, "x"]]}, "samples must hold real"),
         ({"y_true": [1, np.inf]}, "y_true contains NaN"),
-        ({"samples": Distribution.from_draws(np.ones((2, 3)))}, "not a Distribution"),
         ({"y_true": Distribution.from_draws(np.ones((2, 3)))}, "not a Distribution"),
         ({"y_true": []}, "y_true must have shape"),
         ({"weights": [1, 1]}, "weights must have shape"),
@@ -138,6 +137,12 @@ def test_memory_stays_below_the_input(score, rng):
 def test_bad_input(score, change, message):
     with pytest.raises(ValueError, match=message):
         score(**{"y_true": [1, 2], "samples": np.ones((2, 3))} | change)
+
+
+@pytest.mark.parametrize("score", [metrics.crps_score, metrics.energy_score])
+def test_a_score_of_draws_refuses_a_distribution(score):
+    with pytest.raises(ValueError, match="not a Distribution"):
+        score([1, 2], Distribution.from_draws(np.ones((2, 3))))
 
 
 @pytest.mark.parametrize(("draws", "weights"), [([[3]], None), ([[3, 5]], [1, 0])])
