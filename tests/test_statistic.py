@@ -12,6 +12,8 @@ from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import BayesianRidge, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdistreg import StatisticRegressor, load, save
@@ -56,6 +58,13 @@ def test_metadata_reach_the_estimator_with_and_without_routing():
         search = GridSearchCV(model, {"statistic": [0.01, 0.5]}, cv=GroupKFold(2))
         search.fit(X, Y, trust=WEIGHT, groups=np.arange(len(Y)) % 2)
     assert_allclose(search.predict(X), expected)
+
+
+@pytest.mark.parametrize("nest", [lambda model: model, make_pipeline])
+def test_a_model_for_each_output_gets_the_weights(nest):
+    model = MultiOutputRegressor(StatisticRegressor(nest(LeastSquares())))
+    predicted = model.fit(X, np.c_[Y, -Y], sample_weight=WEIGHT).predict(X)
+    assert_allclose(predicted[:, 0], LeastSquares().fit(X, Y, WEIGHT).predict(X))
 
 
 def test_it_can_be_pickled_and_saved(tmp_path):

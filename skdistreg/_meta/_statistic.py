@@ -9,6 +9,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
+    UNUSED,
     MetadataRouter,
     MethodMapping,
     process_routing,
@@ -19,6 +20,7 @@ from .._checks import Floats, check_levels
 from .._persistence._format import PickleMixin, input_attributes, replace_fitted
 from .._table import TableLike
 from ..distributions import Distribution
+from ._model_selection import last_step
 from ._wrappers import predict_dist, unwrap
 
 
@@ -58,6 +60,7 @@ class StatisticRegressor(
     array([273., 141.])
     """
 
+    __metadata_request__fit = {"sample_weight": UNUSED}  # noqa: RUF012
     estimator_: BaseEstimator
 
     def __init__(
@@ -66,7 +69,13 @@ class StatisticRegressor(
         self.estimator = estimator
         self.statistic = statistic
 
-    def fit(self, X: TableLike, y: ArrayLike, **params: object) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: object,
+    ) -> Self:
         """Fit the estimator.
 
         Parameters
@@ -75,9 +84,11 @@ class StatisticRegressor(
             A table that the estimator takes.
         y : array-like of shape (n,) or (n, k)
             The targets.
+        sample_weight : array-like of shape (n,), default=None
+            Weights of the rows, for the estimator. A Pipeline's last step gets them.
         **params : dict
-            Passed to the estimator's ``fit``, such as ``sample_weight``. Under metadata
-            routing, the estimator must request them.
+            Passed to the estimator's ``fit``. Under metadata routing, the estimator
+            must request them, and the weights too.
 
         Returns
         -------
@@ -85,6 +96,8 @@ class StatisticRegressor(
             If fitting fails, an earlier fit stays in place.
         """
         self._summary()  # which checks the statistic
+        if sample_weight is not None:
+            params[last_step(self.estimator)[0] + "sample_weight"] = sample_weight
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "fit", **params)["estimator"]["fit"]
         estimator = clone(self.estimator)
