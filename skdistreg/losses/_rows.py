@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from torch import Tensor
 
 Needs = Sequence[bool]
 Scored = tuple[Tensor, Sequence[Tensor | None]]
+Outputs = tuple[Tensor | None, ...]
 # Takes a flag per input, saying whether its gradient is needed, and then the inputs.
 Kernel = Callable[..., Scored]
 
@@ -97,7 +98,6 @@ def score_rows(
     kernel: Kernel, inputs: Sequence[Tensor], batch: torch.Size, row_size: int
 ) -> Tensor:
     """Apply ``kernel``, which builds ``row_size`` elements a row, to aligned inputs."""
-    needs = [torch.is_grad_enabled() and tensor.requires_grad for tensor in inputs]
     device = inputs[0].device
     n_rows = max(1, chunk_size(device) // row_size)
     if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(
@@ -105,10 +105,14 @@ def score_rows(
     ):
         with torch.autocast(device.type, enabled=False):
             return score_rows(kernel, inputs, batch, row_size)
+    if torch._C._are_functorch_transforms_active():
+        needs = [True] * len(inputs)  # a tensor hides what the outer transforms need
+        return _TransformableRowLoss.apply(kernel, needs, batch, n_rows, *inputs)[0]
+    needs = [torch.is_grad_enabled() and tensor.requires_grad for tensor in inputs]
     return _RowLoss.apply(kernel, needs, batch, n_rows, *inputs)[0]
 
 
-def _chunks(batch: torch.Size, n_rows: int) -> Iterator[tuple[int | slice, ...]]:
+def _chunks(batch: Sequence[int], n_rows: int) -> Iterator[tuple[int | slice, ...]]:
     """Yield indices of about ``n_rows`` rows; unlike a reshape, they copy nothing."""
     axis = next(i for i in range(len(batch)) if math.prod(batch[i + 1 :]) <= n_rows)
     step = n_rows // math.prod(batch[axis + 1 :])
@@ -117,59 +121,69 @@ def _chunks(batch: torch.Size, n_rows: int) -> Iterator[tuple[int | slice, ...]]
             yield (*outer, slice(start, start + step))
 
 
+def _loss_and_slopes(
+    kernel: Kernel, needs: Needs, batch: Sequence[int], n_rows: int, *inputs: Tensor
+) -> Outputs:
+    if math.prod(batch) <= n_rows:
+        loss, grads = kernel(needs, *inputs)
+    else:
+        loss = inputs[0].new_empty(batch)
+        grads = [
+            tensor.new_empty(tensor.shape) if need else None
+            for tensor, need in zip(inputs, needs, strict=True)
+        ]
+        for rows in _chunks(batch, n_rows):
+            loss[rows], parts = kernel(needs, *(t[rows] for t in inputs))
+            for grad, part in zip(grads, parts, strict=False):
+                if grad is not None and part is not None:
+                    grad[rows] = part
+    return loss, *(g if need else None for g, need in zip(grads, needs, strict=False))
+
+
+def _keep_slopes(ctx: Any, inputs: object, output: Outputs) -> None:
+    ctx.save_for_backward(*output[1:])
+    ctx.set_materialize_grads(False)
+
+
 class _RowLoss(torch.autograd.Function):
-    """Give the loss, and an empty tensor that links the gradients to the inputs."""
+    """Give the loss and its slopes, which as outputs cannot pass for constants."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        kernel: Kernel,
-        needs: Needs,
-        batch: torch.Size,
-        n_rows: int,
-        *inputs: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        if batch.numel() <= n_rows:
-            loss, grads = kernel(needs, *inputs)
-        else:
-            loss = inputs[0].new_empty(batch)
-            grads = [
-                tensor.new_empty(tensor.shape) if need else None
-                for tensor, need in zip(inputs, needs, strict=True)
-            ]
-            for rows in _chunks(batch, n_rows):
-                loss[rows], parts = kernel(needs, *(t[rows] for t in inputs))
-                for grad, part in zip(grads, parts, strict=False):
-                    if grad is not None and part is not None:
-                        grad[rows] = part
-        kept = (g if need else None for g, need in zip(grads, needs, strict=False))
-        link = loss.new_empty(0)
-        ctx.save_for_backward(link, *kept)
-        return loss, link
+    def forward(ctx: Any, *inputs: Any) -> Outputs:
+        output = _loss_and_slopes(*inputs)
+        _keep_slopes(ctx, inputs, output)
+        return output
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        link, *slopes = ctx.saved_tensors
-        grads = []
-        for slope in slopes:
-            if slope is not None:
-                if torch.is_grad_enabled():  # the caller asked for create_graph
-                    slope = _NoSecondDerivative.apply(slope, link)
-                slope = slope * upstream[(..., *[None] * (slope.ndim - upstream.ndim))]
-            grads.append(slope)
+    def backward(ctx: Any, upstream: Tensor | None, *second: Tensor | None) -> Outputs:
+        # The compiler passes a gradient for every output, used or not.
+        if any(g is not None for g in second) and not torch.compiler.is_compiling():
+            raise RuntimeError(
+                "skdistreg's losses have no second derivatives: their gradients are "
+                "computed in closed form, outside autograd."
+            )
+        grads = [
+            None
+            if slope is None or upstream is None
+            else slope * upstream[(..., *[None] * (slope.ndim - upstream.ndim))]
+            for slope in ctx.saved_tensors
+        ]
         return (None, None, None, None, *grads)
 
 
-class _NoSecondDerivative(torch.autograd.Function):
-    """Tie a slope to the loss's inputs, so that it cannot pass for a constant."""
+class _TransformableRowLoss(_RowLoss):
+    """The same in the form that ``torch.func`` needs, which is slower to call."""
+
+    forward = staticmethod(_loss_and_slopes)  # type: ignore[assignment]
+    setup_context = staticmethod(_keep_slopes)
 
     @staticmethod
-    def forward(ctx: object, slope: Tensor, link: Tensor) -> Tensor:
-        return slope.clone()
-
-    @staticmethod
-    def backward(ctx: object, upstream: Tensor) -> NoReturn:
-        raise RuntimeError(
-            "skdistreg's losses have no second derivatives: their gradients are "
-            "computed in closed form, outside autograd."
-        )
+    def vmap(info: Any, axes: Sequence[Any], *arguments: Any) -> tuple[Outputs, int]:
+        """Make the mapped axis one more batch axis."""
+        kernel, needs, batch, n_rows, *given = arguments
+        inputs = [
+            t.expand(info.batch_size, *t.shape) if axis is None else t.movedim(axis, 0)
+            for t, axis in zip(given, axes[4:], strict=True)
+        ]
+        batch = info.batch_size, *batch
+        return _TransformableRowLoss.apply(kernel, needs, batch, n_rows, *inputs), 0
