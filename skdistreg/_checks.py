@@ -56,7 +56,7 @@ def check_finite(values: ArrayLike, name: str) -> Floats:
         if np.iscomplexobj(array):
             raise ValueError("Complex data not supported")
         array = np.asarray(array, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}.") from error
     if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
         raise ValueError(f"{name} contains NaN or infinity.")
@@ -99,7 +99,7 @@ def check_levels(levels: ArrayLike, name: str) -> Floats:
     """Return a probability, or a 1-D list of them, as an array."""
     try:
         array = np.asarray(levels, dtype=np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         array = np.array(np.nan)
     if array.ndim > 1 or array.size == 0 or not np.all((array >= 0) & (array <= 1)):
         percent = np.any(array > 1) and np.all((array >= 0) & (array <= 100))

@@ -1,7 +1,9 @@
 """Read one column of a user's table, or add some, keeping the table's type."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -10,7 +12,8 @@ from scipy import sparse
 from .._checks import Floats
 from .._table import TableLike, _spelling
 from .._table._columns import find_column, with_numbers
-from .._table._parsing import parse
+from .._table._local_time import find_zone
+from .._table._parsing import by_key, parse
 from .._table._reading import (
     Column,
     Labels,
@@ -28,14 +31,95 @@ def frame_library(X: TableLike) -> str | None:
     return str(frame.implementation.value) if isinstance(frame, nw.DataFrame) else None
 
 
-def as_frame(X: TableLike, names: Sequence[str] | None, library: Any) -> TableLike:
-    """Return a list of dicts as a library's frame, and any other table as it is."""
-    if names is None or library is None or not are_records(X):
-        return X
-    columns = from_records(X, list(names), "X").T.tolist()
-    return nw.from_dict(
-        dict(zip(names, columns, strict=True)), backend=library
-    ).to_native()
+@dataclass(frozen=True)
+class ColumnType:
+    """The dtype of a frame's column, in plain values.
+
+    ``name`` is that of narwhals' class, "Number", or "Object" for any other type.
+    """
+
+    name: str = "Object"
+    levels: list[Any] = field(default_factory=list)
+    time_unit: Any = None
+    time_zone: str | None = None
+
+    def series(self, table: Table, j: int, library: Any) -> nw.Series:
+        """Return column j of a table of objects, in this type whatever it holds."""
+        new = partial(nw.new_series, "", backend=library)
+        objects = table.data[:, j].tolist()
+        # Whole numbers may be the estimator's categories, or too large for a float.
+        types = {*map(type, objects)}
+        is_whole = types in ({int}, {bool}) and np.array(objects).dtype.kind in "ib"
+        if self.name == "Object" or (self.name == "Number" and is_whole):
+            return new(objects)
+        kinds = {"Number": "number", "Duration": "duration"}
+        kind = "date" if self.name.startswith("Date") else kinds.get(self.name)
+        column = parse(read_column(table, j), kind or "category", table.title(j))
+        if isinstance(column, Labels):
+            return self._labels(column, library)
+        if kind == "number":
+            return new(column.astype(np.float64))
+        ticks = np.rint(column * 1e6)
+        if kind == "duration":
+            return new(ticks.astype("m8[us]")).cast(nw.Duration(self.time_unit))
+        dates = new(ticks.astype("M8[us]"))
+        if self.name == "Date":
+            return dates.cast(nw.Date())
+        dates = dates.cast(nw.Datetime(self.time_unit))
+        if self.time_zone is None:
+            return dates
+        return dates.dt.replace_time_zone("UTC").dt.convert_time_zone(self.time_zone)
+
+    def _labels(self, column: Labels, library: Any) -> nw.Series:
+        """Return text, or the categories of fit with a gap for any other."""
+        new, levels = partial(nw.new_series, "", backend=library), column.levels
+        codes = column.codes
+        if self.name != "String":
+            levels = self.levels
+            known = by_key(np.arange(len(levels)), levels, "")
+            codes = match_levels(column, [known.levels[c] for c in known.codes])
+        values = [None if code < 0 else levels[code] for code in codes]
+        if self.name == "String":
+            return new(values, nw.String())
+        if library == "pandas":
+            pandas = nw.Implementation.PANDAS.to_native_namespace()
+            return new(pandas.Categorical(values, levels, self.name == "Enum"))
+        if library == "polars" and self.name == "Enum":
+            return new(values, nw.Enum(levels))
+        return new(values).cast(nw.String()).cast(nw.Categorical())
+
+
+def column_types(table: Table) -> list[ColumnType] | None:
+    """Return the types of a frame's columns, if they have names."""
+    if table.feature_names is None:
+        return None
+    types = []
+    for j, dtype in enumerate(nw.from_native(table.data).schema.dtypes()):
+        found, name = ColumnType(), type(dtype).__name__
+        if dtype.is_numeric() or name == "Boolean":
+            found = ColumnType("Number")
+        elif name in ("Categorical", "Enum"):
+            own = getattr(dtype, "categories", None)
+            levels = list(own or cast(Labels, read_column(table, j)).levels)
+            levels = [level for level in levels if level is not None]
+            if {*map(type, levels)} <= {str, int, float, bool}:  # which can be stored
+                found = ColumnType(name, levels)
+        elif name in ("String", "Date", "Datetime", "Duration"):
+            unit, zone = (getattr(dtype, k, None) for k in ("time_unit", "time_zone"))
+            zone = zone and (find_zone(read_column(table, j), table, j) or zone)
+            found = ColumnType(name, [], unit, zone)
+        types.append(found)
+    return types
+
+
+def as_frame(
+    records: TableLike, names: list[str], types: list[ColumnType] | None, library: Any
+) -> TableLike:
+    """Return a list of dicts as a library's frame, with columns of the given types."""
+    table = Table(from_records(records, names, "X"), "X", names)
+    types = types or [ColumnType()] * len(names)
+    columns = {n: types[j].series(table, j, library) for j, n in enumerate(names)}
+    return nw.from_dict(columns).to_native()
 
 
 def read_column(table: Table, j: int) -> Column:
@@ -109,3 +193,10 @@ def append_columns(X: TableLike, values: Floats, stem: str, owner: str) -> Table
     backend = table.implementation
     series = [nw.new_series(name, v, backend=backend) for name, v in added.items()]
     return table.with_columns(*series).to_native()
+
+
+def append_keys(records: Any, values: Floats, model: Any) -> Any:
+    """Return a list of dicts with ``values`` (n, k) as a model's last k columns."""
+    keys = model.feature_names_in_[-values.shape[1] :]
+    added = (dict(zip(keys, row, strict=True)) for row in values)
+    return [{**record, **new} for record, new in zip(records, added, strict=True)]

@@ -19,8 +19,9 @@ from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
 from .._persistence._format import PickleMixin, input_attributes, replace_fitted
 from .._table import Declared, Given, TableLike
-from .._table._observed import Observed
+from .._table._observed import Observed, check_row_order
 from .._table._reading import Labels
+from .._table._spelling import merge_spacings
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import (
@@ -212,14 +213,15 @@ class ConformalRegressor(
         self
             If fitting fails, an earlier fit stays in place.
         """
+        check_row_order(X, {"y": y, "groups": groups, **params})
         targets = _check_target(y)
         X, targets, groups = indexable(indexable_table(X, _NAME), targets, groups)
         rng = check_generator(self.random_state)
         used = rows_in_use(self.estimator, params, len(targets))
         column = self.group_column
-        levels = (
-            None if column is None else read_levels(X, column, "group_column", _NAME)
-        )
+        levels = None
+        if column is not None:
+            levels = merge_spacings(read_levels(X, column, "group_column", _NAME))
         if isinstance(self.estimator, FrozenEstimator) or _is_prefit(self.cv):
             if idle := sorted(k for k, value in params.items() if value is not None):
                 raise ValueError(

@@ -27,13 +27,16 @@ from .._table._columns import find_column, numbers_of
 from .._table._outliers import winsorise
 from .._table._parsing import parse
 from .._table._quantiles import quantile
-from .._table._reading import Table, is_empty, read_table
+from .._table._reading import Table, are_records, is_empty, read_table
 from .._warning import each_warning_once
 from ..distributions import Distribution
 from ..distributions._internal import Ints, output_shape
 from ._columns import (
+    ColumnType,
     append_columns,
+    append_keys,
     as_frame,
+    column_types,
     frame_library,
     read_column,
     with_constant_column,
@@ -116,13 +119,17 @@ class ResidualRegressor(
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
-    _stored_records: ClassVar[dict[str, object]] = {"_diagnostics": Diagnostics}
+    _stored_records: ClassVar[dict[str, object]] = {
+        "_diagnostics": Diagnostics,
+        "_types": list[ColumnType],
+    }
     estimator_: BaseEstimator
     forecaster_: BaseEstimator
     _of_residuals: bool  # whether the forecaster's target is y less the prediction
     _is_offset: bool  # whether a second copy of the prediction is its offset
     _usual_exposure: tuple[int, float] | None  # its column, and the value to predict at
     _library: str | None = None  # whose kind of frame the estimator was fitted on
+    _types: list[ColumnType] | None = None  # of that frame's columns
     _n_outputs: int = -1  # which models of format 2 leave to the predictions
 
     def __init__(
@@ -170,6 +177,7 @@ class ResidualRegressor(
         X, targets, groups = indexable(X, targets, groups)
         seed = 0 if self.random_state is None else draw_seed(self.random_state)
         with each_warning_once():
+            Given(X, y, sample_weight, groups).check_order()
             state = self._fit(table, Given(X, targets, sample_weight, groups), seed)
         replace_fitted(self, state)
         return self
@@ -224,6 +232,7 @@ class ResidualRegressor(
             "_usual_exposure": usual,
             "_is_offset": is_offset,
             "_library": frame_library(X),
+            "_types": column_types(table),
             "_n_outputs": targets[0].size,
             "_diagnostics": Diagnostics.of(held, None),
         }
@@ -267,13 +276,19 @@ class ResidualRegressor(
         check_is_fitted(self)
         if is_empty(X):
             return predict_dist(self.forecaster_, X)
-        X = as_frame(X, getattr(self, "feature_names_in_", None), self._library)
+        names, records = list(getattr(self, "feature_names_in_", [])), X
+        if is_listed := bool(names and self._library and are_records(X)):
+            X = as_frame(X, names, self._types, self._library)
         usual = self._usual_exposure
         asked = with_constant_column(X, *usual, _NAME) if usual else X
         shape = read_table(X, _NAME).shape[0], self._n_outputs
         points = _predict(self.estimator_, asked, shape)
         columns = np.tile(points, 2) if self._is_offset else points
-        features = append_columns(X, columns, _COLUMN_STEM, _NAME)
+        if is_listed and isinstance(self.forecaster_, FitsFromSource):
+            # It can tell a new level from a gap, which the frame's categories cannot.
+            features = append_keys(records, columns, self.forecaster_)
+        else:
+            features = append_columns(X, columns, _COLUMN_STEM, _NAME)
         dist = predict_dist(self.forecaster_, features)
         if not self._of_residuals:
             return dist

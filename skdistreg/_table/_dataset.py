@@ -21,11 +21,12 @@ from ._columns import (
 from ._constraints import read_monotonic
 from ._exposure import exposed_rows, warn_of_outlying_exposure
 from ._folds import latest_rows
-from ._local_time import zone_name
+from ._local_time import find_zone
 from ._merging import Merged, merge_rows
 from ._observed import Given, Ints, Observed
 from ._parsing import Kind, declared_categories, infer_kind, parse_sparse
-from ._reading import Column, Table, read_table
+from ._reading import Column, Labels, Table, read_table
+from ._spelling import merge_spacings
 from ._support import DeclaredSupport, declare_support, with_evident_bounds
 
 
@@ -209,9 +210,12 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
                     f"{table.title(j)} is the {role}, so it must hold numbers, but it "
                     f"was read as a {kinds[j]}. Convert it."
                 )
-            if kinds[j] == "date" and (zone := zone_name(table.time_zone(j))):
+            if kinds[j] == "date" and (zone := find_zone(column, table, j)):
                 zones[j] = zone
-        parsed = parse_columns(table, raw, kinds, zones)
+        parsed = [
+            merge_spacings(column) if isinstance(column, Labels) else column
+            for column in parse_columns(table, raw, kinds, zones)
+        ]
     monotonic = read_monotonic(declared.monotonic_cst, table, kinds, [offset, exposure])
     if monotonic is not None and observed.y.shape[1] > 1:
         raise ValueError("monotonic_cst needs a single output, but y has several.")

@@ -1,13 +1,15 @@
 """Read what the user says of each row: its target, its weight and its group."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._censoring import is_censored, read_ends, read_entry, typical_value
 from .._checks import Floats, check_sample_weight, read_array
+from .._warning import warn_user
 from ._parsing import parse
 from ._reading import Labels, from_numpy
 from ._support import DeclaredSupport, check_support, read_targets
@@ -27,6 +29,23 @@ class Names(NamedTuple):
 VALIDATION_NAMES = Names("X_val", "y_val", "sample_weight_val")
 
 
+def check_row_order(X: Any, others: Mapping[str, Any], name: str = "X") -> None:
+    """Warn of pandas objects whose index holds the labels of X's in another order.
+
+    Either order may be the right one: an index that was reset looks the same.
+    """
+    for other, values in others.items():
+        if not (hasattr(X, "iloc") and hasattr(values, "iloc")):
+            continue
+        own, theirs = X.index, values.index
+        if len(own) == len(theirs) and not own.equals(theirs) and {*own} == {*theirs}:
+            warn_user(
+                f"The index of {other} holds the labels of {name}'s in another order, "
+                f"but rows are paired by position. Pass {other}.loc[{name}.index] to "
+                f"pair them by label, or {other}.to_numpy() if the positions are right."
+            )
+
+
 @dataclass(frozen=True)
 class Given:
     """A table with its targets, weights and groups, as the user passed them."""
@@ -36,6 +55,12 @@ class Given:
     sample_weight: ArrayLike | None = None
     groups: ArrayLike | None = None
     names: Names = Names()  # noqa: RUF009
+
+    def check_order(self) -> None:
+        """Warn if the arguments' indices pair the rows otherwise than their order."""
+        X, y, weight = self.names
+        others = {y: self.y, weight: self.sample_weight, "groups": self.groups}
+        check_row_order(self.X, others, X)
 
     def targets(self, n_rows: int) -> NDArray[np.floating]:
         """Return the targets, with a typical value for each censored one."""
@@ -97,6 +122,7 @@ class Observed:
         cls, given: Given, y: NDArray[np.floating], support: DeclaredSupport
     ) -> Self:
         """Drop the rows of weight 0, and check ``y = given.targets(n)`` of the rest."""
+        given.check_order()
         weight, group = given.weights(len(y)), given.group_codes(len(y))
         index, name = np.flatnonzero(weight), given.names.y
         y, ends, entry = y[index], None, read_entry(given.y, name)

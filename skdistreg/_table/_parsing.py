@@ -9,6 +9,7 @@ that had no value in fit is "empty": it may later hold anything, and is read as 
 import datetime as dt
 import math
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Literal, SupportsInt, TypeGuard
@@ -26,6 +27,11 @@ Kind = MeasureKind | Literal["category"]
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _STRAY_SHARE = 0.1
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ])")
+_ISO_DURATION = re.compile(  # without months, which have no one length
+    "(-?)P(?!$){}{}{}(?:T(?!$){}{}{})?".format(
+        *(rf"(?:(-?\d+(?:\.\d+)?){unit})?" for unit in "YWDHMS")
+    )
+)
 _KIND_OF_DTYPE: dict[str, MeasureKind] = {"M": "date", "m": "duration"}
 
 
@@ -113,7 +119,7 @@ def parse(column: Column, kind: str, title: str) -> Column:
     """Read a column as the given kind."""
     if isinstance(column, Labels):
         if kind == "category":
-            return _by_key(column.codes, column.levels, title)
+            return by_key(column.codes, column.levels, title)
         if kind == "empty":
             return np.full(len(column.codes), np.nan)
         return _measure_labels(column, kind, title)
@@ -123,7 +129,7 @@ def parse(column: Column, kind: str, title: str) -> Column:
         raise infinity_error(title)
     if kind == "category":
         levels, codes = np.unique(column, return_inverse=True)
-        return _by_key(codes, list(levels), title)
+        return by_key(codes, list(levels), title)
     if kind == "empty":
         return np.full(len(column), np.nan)
     found = _KIND_OF_DTYPE.get(column.dtype.kind, "number")
@@ -158,14 +164,17 @@ def time_zones(column: Column, table: Table, j: int) -> set[bool]:
 
 
 def infinity_error(title: str) -> ValueError:
-    return ValueError(f"{title} contains infinity. Use NaN for a missing value.")
+    return ValueError(
+        f"{title} contains infinity, or a number too large for float64. Use NaN for a "
+        "missing value."
+    )
 
 
 def _measure_labels(column: Labels, kind: str, title: str) -> Floats:
     measures = [_measure(level, kind) for level in column.levels]
-    if None in measures and kind == "number":
+    if None in measures:
         measures = [
-            TRUTH_VALUES.get(str(level).strip().lower()) if number is None else number
+            _measure_loosely(str(level).strip(), kind) if number is None else number
             for level, number in zip(column.levels, measures, strict=True)
         ]
     if None in measures:
@@ -177,7 +186,15 @@ def _measure_labels(column: Labels, kind: str, title: str) -> Floats:
     return values[column.codes]
 
 
-def _by_key(codes: NDArray[np.integer], levels: list[object], title: str) -> Labels:
+def _measure_loosely(text: str, kind: str) -> float | None:
+    """Read a truth value or a time of day, from text that does not show its kind."""
+    if kind == "duration" and ":" in text:
+        return measure_text(f"1970-01-01T{text}", "date")
+    return TRUTH_VALUES.get(text.lower()) if kind == "number" else None
+
+
+def by_key(codes: NDArray[np.integer], levels: Sequence[object], title: str) -> Labels:
+    """Return labels whose levels are spelled as text, sorted and distinct."""
     keys = [level if type(level) is str else _key(level, title) for level in levels]
     distinct = sorted({key for key in keys if key is not None})
     rank: dict[str | None, int] = {key: i for i, key in enumerate(distinct)}
@@ -190,6 +207,8 @@ def _key(value: object, title: str) -> str | None:
         return None
     if _is_text(value):
         return _text(value)
+    if isinstance(value, int):  # which may be too large for a float
+        return str(int(value))
     if (number := _measure(value, "number")) is not None:
         if math.isinf(number):
             raise infinity_error(title)
@@ -213,7 +232,7 @@ def _measure(value: object, kind: str) -> float | None:
         matches = _KIND_OF_DTYPE[value.dtype.kind] == kind
         return float(_seconds(value)) if matches else None
     if kind == "number" and isinstance(value, Real | Decimal | np.bool_):
-        return float(value)
+        return float(Decimal(value) if isinstance(value, int) else value)  # no overflow
     if kind == "date" and isinstance(value, dt.date):
         return _timestamp(value)
     if kind == "duration" and isinstance(value, dt.timedelta):
@@ -224,11 +243,16 @@ def _measure(value: object, kind: str) -> float | None:
 
 
 def measure_text(text: str, kind: str) -> float | None:
-    """Return a numeral or an ISO 8601 date as a number, or None for any other text."""
+    """Return a numeral, or an ISO 8601 date or duration, as a number; else None."""
     if not text:
         return math.nan
     if kind == "date":
         return None if (moment := _iso_date(text)) is None else _timestamp(moment)
+    if kind == "duration" and (match := _ISO_DURATION.fullmatch(text)):
+        sign, *counts = match.groups("0")
+        years, weeks, days, hours, minutes, seconds = map(float, counts)
+        hours += 24 * (365 * years + 7 * weeks + days)
+        return (-1 if sign else 1) * (3600 * hours + 60 * minutes + seconds)
     try:
         return float(text) if kind == "number" else None
     except ValueError:

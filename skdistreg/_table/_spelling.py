@@ -12,7 +12,8 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from ._parsing import TRUTH_VALUES, measure_text
+from ._parsing import TRUTH_VALUES, by_key, measure_text
+from ._reading import Labels
 
 _NUMERAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,2})?", re.ASCII)
 _WORD = re.compile(r"[^\W_]{1,30}")
@@ -59,6 +60,22 @@ def match_levels(
             alike[spelling] = 0 if spelling in alike else code
         codes[unknown] = [alike.get(plain_spelling(given[i]), 0) for i in unknown]
     return codes
+
+
+def merge_spacings(labels: Labels) -> Labels:
+    """Return a training column without the stray spaces in its levels.
+
+    A level keeps them if `match_levels` could not find its clean spelling again.
+    """
+    clean = [" ".join(level.split()) for level in labels.levels]
+    if clean == labels.levels:
+        return labels
+    found = match_levels(labels.levels, [*dict.fromkeys(clean), None])
+    names = [
+        new if f else old
+        for new, old, f in zip(clean, labels.levels, found[:-1], strict=True)
+    ]
+    return by_key(labels.codes, names, "")
 
 
 def words_in(text: str) -> set[str]:

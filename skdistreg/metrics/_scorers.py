@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._checks import Floats, check_finite, check_levels, check_sample_weight
 from .._estimators._forecaster import mean_score
 from .._meta._wrappers import predict_dist
+from .._table._observed import check_row_order
 from ..distributions import Distribution
 from ..distributions._internal import (
     Block,
@@ -135,6 +136,7 @@ class Scorer:
         self, estimator: Any, X: Any, y: ArrayLike, sample_weight: Weight = None
     ) -> float:
         """Return the mean score of the forecasts for X, given the targets y."""
+        check_row_order(X, {"y": y, "sample_weight": sample_weight})
         dist = predict_dist(estimator, X)
         return _SCORES[self._name](dist, y, sample_weight, **self._options)
 
