@@ -184,7 +184,7 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     spread = None
     gap_weights = task.gap_weights(smoother)
     for remaining in range(min(rounds, 2), 0, -1):
-        summaries = task.summaries(smoother.blind_location(), gap_weights)
+        summaries = task.summaries(task.blind_location(smoother), gap_weights)
         usable = usable_summaries(problem, link)
         fitter = SideFitter(problem, task.design, np.arange(n), summaries, usable)
         base = constant_base(np.log(sd).mean())
@@ -207,11 +207,9 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     is_closed = np.isfinite(ranges.upper - ranges.lower)
     known = (problem.evidence @ is_closed + 1) / (problem.evidence.sum() + 1)
     # The location's error makes rare events likelier than they were, unless it moves.
+    blind = task.blind_location(smoother) if rounds else smoother.fitted
     shift = maximise(
-        lambda steps: (
-            ranges.log_likelihood(smoother.blind_location() + steps * total, total)
-            @ weight
-        ),
+        lambda steps: ranges.log_likelihood(blind + steps * total, total) @ weight,
         -2.0,
         2.0,
     )

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from .._checks import Floats
-from ..distributions._internal import sorted_crps
+from ..distributions._internal import Ints, sorted_crps
 from ._censored import fit_censored
 from ._log_mean import fit_amounts, fit_counts
-from ._outcomes import Counts, LinkName
+from ._origin import find_origin
+from ._outcomes import Counts
 from ._problem import AdditiveProblem, spaced_rows
 from ._shapes import EXTREME_VALUE, LARGEST_VALUE, LOGISTIC, NORMAL
 from ._solution import Solution, Task
@@ -21,40 +23,79 @@ Fitter = Callable[..., Solution]  # takes a `Task` and the keyword ``rounds``
 _SCORED_ROWS = 1000
 _MARGIN = 1.0  # standard errors by which a form must beat the first one
 _VETO = 1.0  # standard errors by which a worse CRPS rules a transformation out
+_PILE = 0.2  # the share of the targets on one value that sets it apart
 _REFUND_SHARE = 0.25  # of the positive total; larger losses rule out a log link
 
 
-def candidates(problem: AdditiveProblem) -> list[Fitter]:
+class Form(NamedTuple):
+    """A way to fit the targets' distance from an ``origin``, in a ``direction``.
+
+    ``cost`` is in nats, for an origin that was fitted to the held-out rows.
+    """
+
+    fit: Fitter
+    origin: float = 0.0
+    direction: float = 1.0
+    cost: float = 0.0
+
+    def task(self, task: Task) -> Task:
+        """Return a task in the terms of this form."""
+        problem = task.problem.measured_from(self.origin, self.direction)
+        if problem.is_monotonic and self.direction < 0:  # which turns the constraints
+            return Task.of(problem)
+        return task._replace(problem=problem)
+
+
+def candidates(task: Task) -> list[Form]:
     """Return the forms of forecast that suit the targets, with the default first."""
-    y, support = problem.y, problem.support
-    rate = rates(problem, y)
+    problem = task.problem
+    y, support, rate = problem.y, problem.support, rates(problem, problem.y)
+    plain = Form(partial(fit_transformed, name="identity"))
     if problem.is_censored:
-        return _censored_candidates(problem)
+        return [Form(fit) for fit in _censored_candidates(problem)]
     if rate.min() == rate.max():
-        return [partial(fit_transformed, name="identity")]
-    means = [] if problem.offset is not None else _log_mean_candidates(problem)
+        return [plain]
     if problem.exposure is not None:
-        return means or [partial(fit_transformed, name="identity")]
-    names: list[LinkName] = ["identity"]
-    if problem.is_linear:
-        return [partial(fit_transformed, name="identity")]
-    if problem.offset is None and y.min() >= 0:
-        names += ["sqrt", "log"] if y.min() > 0 else ["sqrt"]
+        return [Form(fit) for fit in _log_mean_candidates(problem)] or [plain]
+
     on_bound = (y <= support.lower.item()) | (y >= support.upper.item())
     fit: Fitter = (
         partial(fit_censored, law=NORMAL) if on_bound.any() else fit_transformed
     )
-    transformed: list[Fitter] = [partial(fit, name=name) for name in names]
+    transformed, means = [Form(partial(fit, name="identity"))], []
     values, counts = np.unique(y, return_counts=True)
+    anchor = _anchor(problem, values[counts.argmax()])
+    if problem.offset is None:
+        own = problem.measured_from(*anchor)
+        means = [Form(fit, *anchor) for fit in _log_mean_candidates(own)]
+        names = ["sqrt"] * bool(own.y.min() >= 0) + ["log"] * bool(own.y.min() > 0)
+        transformed += [Form(partial(fit, name=name), *anchor) for name in names]
     if len(y) - counts.max() < min(10, len(y) / 2):
         # So few other targets cannot choose, and the CRPS would not mind losing them.
-        if means and values[counts.argmax()] == 0:
+        if means and values[counts.argmax()] == anchor[0]:
             return means[-1:]
         if on_bound.any():
             return transformed[:1]
+    if problem.offset is None and len(values) > 2 and (found := find_origin(task)):
+        cost = np.log(problem.evidence.sum())
+        transformed.append(Form(partial(fit, name="log"), *found, cost))
     if on_bound.any():
-        transformed.append(_fit_clipped)
-    return means + transformed if np.mean(y == 0) > 0.2 else transformed + means
+        transformed.append(Form(_fit_clipped))
+    is_piled = np.mean(y == anchor[0]) > _PILE
+    return means + transformed if is_piled else transformed + means
+
+
+def _anchor(problem: AdditiveProblem, mode: float) -> tuple[float, float]:
+    """Return the value from which targets are measured, and their side of it.
+
+    That is 0, unless the targets lie off it and pile up on one of their ends.
+    """
+    y = problem.y
+    ends = y.min(), y.max()
+    is_piled = mode in ends and 0 not in ends and np.mean(y == mode) > _PILE
+    origin = float(mode) if is_piled else 0.0
+    distance = (y - origin) / np.abs(y - origin).max()
+    return origin, 1.0 if problem.evidence @ distance >= 0 else -1.0
 
 
 def _fit_clipped(task: Task, rounds: int) -> Solution:
@@ -96,35 +137,47 @@ def _censored_candidates(problem: AdditiveProblem) -> list[Fitter]:
     return found
 
 
-def choose(fitters: list[Fitter], task: Task) -> Fitter:
+def choose(task: Task) -> Form:
     """Return the form whose quick fit forecasts the held-out rows best.
 
     The likelihood chooses among the transformations whose CRPS is not clearly worse
     than another's. The winner then meets the counts and the amounts on the CRPS, which
     can compare masses with densities.
     """
-    problem, left = task.problem, list(range(len(fitters)))
-    solutions = [fit(task, rounds=0) for fit in fitters]
+    problem, forms = task.problem, candidates(task)
+    if len(forms) == 1:
+        return forms[0]
+    left = range(len(forms))
+    solutions = [form.fit(form.task(task), rounds=0) for form in forms]
     surprise = {
-        i: -solution.log_likelihood
+        i: forms[i].cost / problem.evidence.sum() - solution.log_likelihood
         for i, solution in enumerate(solutions)
         if solution.log_likelihood is not None
     }
     if problem.is_censored:
-        return fitters[_best(surprise, problem.evidence)]
+        return forms[_best(surprise, problem.evidence)]
     rows = spaced_rows(len(problem.y), _SCORED_ROWS)
     weight = problem.evidence[rows]
     crps = {i: _losses(solutions[i], problem, rows) for i in left}
     if surprise:
-        least = crps[min(surprise, key=lambda i: weight @ crps[i])]
+        least = crps[min(surprise, key=lambda i: (forms[i].cost, weight @ crps[i]))]
         sound = {
             i: s
             for i, s in surprise.items()
             if _excess(crps[i] - least, weight, -_VETO) <= 0
         }
-        best = _best(sound or surprise, problem.evidence)
+        sound = sound or surprise
+        best = _best(
+            {i: s for i, s in sound.items() if not forms[i].cost} or sound,
+            problem.evidence,
+        )
+        # A fitted origin must clearly beat the best of the plainer forms.
+        best = _best(
+            {i: sound[i] for i in [best, *sound] if i == best or forms[i].cost},
+            problem.evidence,
+        )
         crps = {i: crps[i] for i in left if i == best or i not in surprise}
-    return fitters[_best(crps, weight)]
+    return forms[_best(crps, weight)]
 
 
 def _best(losses: dict[int, Floats], weight: Floats) -> int:
@@ -141,17 +194,18 @@ def _excess(differences: Floats, weight: Floats, n_errors: float) -> float:
     return float(mean + n_errors * error)
 
 
-def _losses(solution: Solution, problem: AdditiveProblem, rows: np.ndarray) -> Floats:
-    """Return the held-out CRPS of some rows."""
+def _losses(solution: Solution, problem: AdditiveProblem, rows: Ints) -> Floats:
+    """Return the held-out CRPS of some rows, in units of the largest target."""
     estimates, outcome = solution.estimates(problem).take(rows), solution.outcome
+    link = solution.link
     if isinstance(outcome, Counts):
-        values, weights = outcome.points(estimates, solution.link, step=8)
+        values, weights = outcome.points(estimates, link, step=8)
         order = np.argsort(values, axis=1, kind="stable")
         values, weights = (np.take_along_axis(a, order, 1) for a in (values, weights))
     else:
-        values, weights = outcome.points(estimates, solution.link)
-    errors = (
-        problem.support.support.apply(values[:, None])[:, 0] - problem.y[rows, None]
-    )
-    levels = np.cumsum(weights, axis=1) - weights / 2
-    return sorted_crps(errors / (np.abs(problem.y).max() or 1.0), weights, levels)
+        values, weights = outcome.points(estimates, link)
+    rising = slice(None, None, int(link.direction))
+    values = problem.support.support.apply(link.to_target(values)[:, None])[:, 0]
+    errors = (values[:, rising] - problem.y[rows, None]) / np.abs(problem.y).max()
+    weights = weights[:, rising]
+    return sorted_crps(errors, weights, np.cumsum(weights, axis=1) - weights / 2)

@@ -17,7 +17,6 @@ _MAX_STEPS, _ROWS_PER_STEP = 64, 4  # of the level's random walk
 _SLOW_STEPS = 8  # of the walk of each weekday and of each series
 _YEAR_WAVES = 6
 _RECENCY = 1.5  # the power by which knots crowd towards the last time
-MAX_SERIES = 96  # the steps of all series together, and so the most series
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,8 @@ class Clock:
     hours, weekdays, seasons : bool
         Whether there is a daily, a weekly and a yearly cycle.
     series, n_series : int
-        The position among the categories of the one that tells the series of a panel
-        apart, and its number of levels. That is 0 if the table is no panel.
+        In a model of format 3, the position among the categories of the one that tells
+        the series of a panel apart, and its number of levels.
     drifts : bool
         Whether the level takes any steps.
     """
@@ -48,15 +47,15 @@ class Clock:
     hours: bool
     weekdays: bool
     seasons: bool
-    series: int
-    n_series: int
+    series: int = 0
+    n_series: int = 0
     drifts: bool = True
 
     @property
     def series_knots(self) -> Floats:
         """The slow knots, or fewer of them if there are many series."""
         n_slow = len(self.slow_knots) - 1
-        n_steps = min(n_slow, MAX_SERIES // max(self.n_series, 1))
+        n_steps = min(n_slow, 96 // max(self.n_series, 1))
         return self.slow_knots[
             np.linspace(0, n_slow, n_steps + 1).round().astype(np.intp)
         ]
@@ -82,8 +81,8 @@ class Clock:
 
     def basis(self, time: Floats, series: Ints | None) -> list[Floats]:
         """Return blocks of basis functions (k, n), which are NaN in a gap."""
-        blocks = [_steps(time, self.knots)] if self.drifts else []
-        slow = _steps(time, self.slow_knots)
+        blocks = [walk_steps(time, self.knots)] if self.drifts else []
+        slow = walk_steps(time, self.slow_knots)
         if self.hours:
             blocks.append(_slots(time / _HOUR, 24))
         if self.weekdays:
@@ -95,12 +94,20 @@ class Clock:
             blocks += [np.cos(angle) / frequency, np.sin(angle) / frequency]
         if series is not None:
             member = series == np.arange(self.n_series)[:, None]
-            steps = _steps(time, self.series_knots)
+            steps = walk_steps(time, self.series_knots)
             blocks.append((member[:, None] * steps).reshape(-1, len(time)))
         return blocks
 
 
-def _steps(time: Floats, knots: Floats) -> Floats:
+def calendar_day(seconds: Floats) -> Floats:
+    """Return a number for each date's month and day, whatever its year."""
+    days = np.nan_to_num(seconds // _DAY).clip(-1e9, 1e9).astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    day = 31 * (months.astype(np.int64) % 12) + (days - months).astype(np.int64)
+    return np.where(np.isnan(seconds), np.nan, day)
+
+
+def walk_steps(time: Floats, knots: Floats) -> Floats:
     """Return the steps of a random walk whose variance over all the knots is 1."""
     inside = time.clip(knots[0], knots[-1])
     rise = ((inside - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0.0, 1.0)
@@ -159,7 +166,6 @@ def fit_clock(
     column: int,
     time: Floats,
     notation: Notation,
-    panel: tuple[int, int],
     *,
     main: bool,
     ahead: bool,
@@ -194,5 +200,4 @@ def fit_clock(
         bool(hours),
         bool(weekdays),
         bool(is_date and span > 1.2 * _YEAR and step < _YEAR / 2),
-        *(panel if main else (0, 0)),
     )

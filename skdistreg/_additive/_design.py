@@ -1,8 +1,9 @@
 """The design matrix of the training rows, which is built in chunks if it is large."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -25,11 +26,24 @@ def chunks(n_rows: int, width: int) -> Iterator[slice]:
     return (slice(i, min(i + step, n_rows)) for i in range(0, n_rows, step))
 
 
+class Bundle(NamedTuple):
+    """Coefficients of the sparse block that come in sets, one for each level.
+
+    ``members`` (levels, k) says where they are. Row i has the functions ``basis[i]``
+    of the level ``codes[i]``.
+    """
+
+    members: Ints
+    codes: Ints
+    basis: Floats
+
+
 @dataclass(frozen=True)
 class Design:
     """A dense block (n, p), whose first column is 1, and a sparse one (n, q).
 
     ``dense`` returns the dense block's rows in a slice or at given positions.
+    ``bundled`` has the ``members`` of the `bundles`.
     """
 
     n_rows: int
@@ -37,6 +51,19 @@ class Design:
     dense: Callable[[slice | Ints], Floats]
     sparse: sparse.csr_array | None
     layout: Layout
+    bundled: Sequence[Ints] = ()
+
+    @cached_property
+    def bundles(self) -> list[Bundle]:
+        """The sets of sparse coefficients whose posterior is joint."""
+        found = []
+        for members in self.bundled:
+            assert self.sparse is not None
+            own, k = self.sparse[:, members.ravel()].tocoo(), members.shape[1]
+            codes, basis = np.zeros(self.n_rows, np.intp), np.zeros((self.n_rows, k))
+            codes[own.row], basis[own.row, own.col % k] = own.col // k, own.data
+            found.append(Bundle(members, codes, basis))
+        return found
 
     @classmethod
     def of(cls, features: Features, problem: AdditiveProblem) -> Self:
@@ -67,6 +94,7 @@ class Design:
             rebuild if kept is None else kept.__getitem__,
             stack(parts) if has_sparse else None,
             features.layout,
+            features.bundles(),
         )
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
@@ -76,8 +104,8 @@ class Design:
     def take(self, rows: Ints) -> Self:
         """Return some of the rows."""
         part = None if self.sparse is None else self.sparse[rows]
-        return type(self)(
-            len(rows), self.n_joint, lambda i: self.dense(rows[i]), part, self.layout
+        return replace(
+            self, n_rows=len(rows), dense=lambda i: self.dense(rows[i]), sparse=part
         )
 
     def select(self, kept: Bools, extra: Floats) -> Self:

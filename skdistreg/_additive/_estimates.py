@@ -20,9 +20,13 @@ class Estimates:
     location : ndarray of shape (n,)
         The intercept plus the terms, on the scale of the link.
     terms : ndarray or CSR matrix of shape (n, n_features)
-        Each column's share of the location. It is sparse for a wide sparse table.
-    centre : ndarray of shape (n,)
-        The inverse link of the location, in the target's units.
+        Each column's share of the location, with every number within its range. It is
+        sparse for a wide sparse table.
+    beyond : ndarray of shape (n, n_numbers)
+        What each numeric column adds to that outside its range.
+    centre, centre_within : ndarray of shape (n,)
+        The inverse link of the location, in the target's units, and the same with
+        every number moved into the range of the training rows.
     novelty : ndarray of shape (n,)
         The standard deviation, in the target's units, that the forecast has in
         addition to that of a row like the training rows.
@@ -37,7 +41,9 @@ class Estimates:
 
     location: Floats
     terms: Floats | sparse.csr_array
+    beyond: Floats
     centre: Floats
+    centre_within: Floats
     novelty: Floats
     noise_sd: Floats
     model_sd: Floats

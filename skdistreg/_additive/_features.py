@@ -1,6 +1,6 @@
 """Expand a table into the basis functions of all terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from ._clocks import (
     Clock,
     read_time,
 )
+from ._crossed import Recurring, Slopes
 from ._labels import Category, Entries
 from ._numbers import HUGE, Numbers
 from ._terms import EACH_COLUMN, NO_COLUMN, Layout, Term
@@ -32,8 +33,8 @@ class Basis(NamedTuple):
     dense: Floats  # (n, p)
     sparse: sparse.csr_array | None  # (n, q)
     gaps: Bools  # (numbers, n)
-    excess: Floats  # (numbers, n), see `Numbers.excess`
-    new_levels: Bools  # (categories, n)
+    positions: Floats  # (numbers, n), see `Numbers.positions`
+    new_levels: Floats  # (categories and recurring values, n), from 0 to 1
     leads: Floats  # (clocks, n), see `Clock.lead`
 
 
@@ -53,7 +54,9 @@ class Features:
         For a wide sparse table, which has only lines, each column's largest size.
     n_groups : int
     is_joint : list of bool
-        Whether the numbers, the groups and each category are in the dense block.
+        Whether each of the `pieces` is in the dense block.
+    recurring, slopes
+        The terms that the errors of an earlier fit asked for.
     """
 
     n_features: int
@@ -64,14 +67,43 @@ class Features:
     sparse_scale: Floats | None
     n_groups: int
     is_joint: list[bool]
+    recurring: list[Recurring] = field(default_factory=list)
+    slopes: list[Slopes] = field(default_factory=list)
+
+    @property
+    def groupings(self) -> list[Category | Recurring]:
+        """The columns that have an effect for each level or value."""
+        return [*self.categories, *self.recurring]
+
+    def slopes_by(self, grouping: Category | Recurring) -> list[Slopes]:
+        """Return the slopes that vary by the levels of a column."""
+        return [slopes for slopes in self.slopes if slopes.by == grouping.column]
 
     def pieces(self) -> list[list[Term]]:
-        """Return the terms of the numbers, of the groups and of each category."""
+        """Return the terms of the numbers, of the groups and of each grouping."""
         smooth = self.numbers.terms() + [t for c in self.clocks for t in c.terms()]
         if self.sparse_scale is not None:
             smooth = [Term(EACH_COLUMN, "line", self.n_features)]
         groups = [Term(NO_COLUMN, "group", self.n_groups)] if self.n_groups else []
-        return [smooth, groups, *(c.terms() for c in self.categories)]
+        own = [
+            grouping.terms() + [t for s in self.slopes_by(grouping) for t in s.terms()]
+            for grouping in self.groupings
+        ]
+        return [smooth, groups, *own]
+
+    def bundles(self) -> list[Ints]:
+        """Return the places (levels, k) of sparse effects that come with slopes."""
+        found, start = [], sum(self.sizes[i] for i in (0, 1) if not self.is_joint[i])
+        for i, grouping in enumerate(self.groupings, 2):
+            if self.is_joint[i]:
+                continue
+            stop = start + self.sizes[i]
+            if slopes := self.slopes_by(grouping):
+                n_levels, width = slopes[0].n_levels, sum(s.width for s in slopes)
+                firsts = np.r_[start, stop - n_levels * np.arange(width, 0, -1)]
+                found.append(firsts + np.arange(n_levels)[:, None])
+            start = stop
+        return found
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -94,12 +126,11 @@ class Features:
     def expand(self, parsed: Parsed, group: Ints | None = None) -> Basis:
         """Return the basis of some rows; without ``group`` they are of new groups."""
         n, columns = count_rows(parsed), as_columns(parsed)
-        labels = [labels_of(columns, c.column) for c in self.categories]
-        codes = [c.codes(x) for c, x in zip(self.categories, labels, strict=True)]
-        smooth, positions, leads = self.smooth_basis(columns, codes, n)
+        values, levels = self.values(columns), self.levels(columns)
+        smooth, positions, leads = self.smooth_basis(values, levels, n)
         smooth -= self.means[:, None]
         gaps = np.isnan(positions)
-        if gaps.any():
+        if gaps.any() or self.clocks:
             smooth[np.isnan(smooth)] = 0.0
         pieces: list[Entries | None] = [None, None]
         if self.sparse_scale is not None:
@@ -109,44 +140,64 @@ class Features:
             pieces[0] = Entries(rows, kept, smooth[kept, rows])
         if group is not None:
             pieces[1] = Entries(np.arange(n), group, np.ones(n))
-        pieces += map(Category.entries, self.categories, labels, codes)
+        is_new: list[Floats | Bools] = []
+        for grouping, (codes, share) in zip(self.groupings, levels, strict=True):
+            if isinstance(grouping, Category):
+                labels = labels_of(columns, grouping.column)
+                parts = [grouping.entries(labels, codes)]
+                is_new.append(grouping.is_new(labels, codes))
+            else:
+                rows = np.flatnonzero(share)
+                parts = [Entries(rows, codes[rows], share[rows])]
+                is_new.append(1 - share**2)
+            start = sum(term.size for term in grouping.terms())
+            for slopes in self.slopes_by(grouping):
+                own = slopes.entries(values[slopes.column], codes, share)
+                parts.append(own._replace(columns=start + own.columns))
+                start += slopes.n_levels * slopes.width
+            pieces.append(Entries(*map(np.concatenate, zip(*parts, strict=True))))
         dense, rest = self._assemble(pieces, n)
         if self.is_joint[0]:
             dense[1 : 1 + len(smooth)] = smooth
-        is_new = list(map(Category.is_new, self.categories, labels, codes))
-        new_levels = np.array(is_new, dtype=bool).reshape(-1, n)
-        excess = self.numbers.excess(positions)
-        return Basis(dense.T, rest, gaps, excess, new_levels, leads)
+        new_levels = np.array(is_new, dtype=np.float64).reshape(-1, n)
+        return Basis(dense.T, rest, gaps, positions, new_levels, leads)
+
+    def values(self, columns: list[Column]) -> dict[int, Floats]:
+        """Return the numbers by column, with the clocks on an even scale of time."""
+        times = {
+            c.column: read_time(clipped_numbers(columns, c.column), c.notation)
+            for c in self.clocks
+        }
+        others = [j for j in self.numbers.columns.tolist() if j not in times]
+        return times | {j: clipped_numbers(columns, j) for j in others}
+
+    def levels(self, columns: list[Column]) -> list[tuple[Ints, Floats]]:
+        """Return each grouping's level of every row, and the row's share of that."""
+        codes = [c.codes(labels_of(columns, c.column)) for c in self.categories]
+        matches = [r.match(clipped_numbers(columns, r.column)) for r in self.recurring]
+        return [(own, np.ones(len(own))) for own in codes] + matches
 
     def without_sparse_labels(self, parsed: Parsed) -> Parsed:
         """Return a table with the same dense block, which is quicker to expand."""
         if not isinstance(parsed, list):
             return parsed
         blank, columns = Labels(np.full(count_rows(parsed), -1), []), list(parsed)
-        series = {clock.series for clock in self.clocks if clock.n_series}
         for i, category in enumerate(self.categories):
-            if not self.is_joint[2 + i] and i not in series:
+            if not self.is_joint[2 + i]:
                 columns[category.column] = blank
         return columns
 
     def smooth_basis(
-        self, columns: list[Column], codes: list[Ints], n: int
+        self, values: dict[int, Floats], levels: list[tuple[Ints, Floats]], n: int
     ) -> tuple[Floats, Floats, Floats]:
         """Return the basis of numbers and clocks, the positions and the leads."""
-        times = {
-            c.column: read_time(clipped_numbers(columns, c.column), c.notation)
-            for c in self.clocks
-        }
-        values = [
-            times[j] if j in times else clipped_numbers(columns, j)
-            for j in self.numbers.columns.tolist()
-        ]
-        positions = self.numbers.positions(np.array(values).reshape(-1, n))
+        numbers = [values[j] for j in self.numbers.columns.tolist()]
+        positions = self.numbers.positions(np.array(numbers).reshape(-1, n))
         blocks = self.numbers.basis(positions)
         for clock in self.clocks:
-            series = codes[clock.series] if clock.n_series else None
-            blocks += clock.basis(times[clock.column], series)
-        leads = np.array([c.lead(times[c.column]) for c in self.clocks])
+            series = levels[clock.series][0] if clock.n_series else None
+            blocks += clock.basis(values[clock.column], series)
+        leads = np.array([c.lead(values[c.column]) for c in self.clocks])
         return np.concatenate(blocks), positions, leads.reshape(-1, n)
 
     def _assemble(

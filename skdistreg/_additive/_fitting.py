@@ -7,12 +7,16 @@ import numpy as np
 
 from .._checks import Floats
 from .._table._columns import numbers_of, take_rows
-from ._choice import candidates, choose
+from ..distributions._internal import Bools
+from ._beyond import Continuation, Course, Partial, follow
+from ._choice import choose
 from ._design import Design
 from ._estimates import Estimates
+from ._features import as_columns
 from ._model import Additive, Unknowns
-from ._planning import fit_features
+from ._planning import fit_features, trending_columns
 from ._problem import AdditiveProblem, spaced_rows
+from ._screening import with_missing_terms
 from ._smoother import Smoother
 from ._solution import Solution, Task
 
@@ -20,7 +24,6 @@ _CHOICE_ROWS = 10_000  # on which the form of the forecast is chosen
 _MANY_ROWS, _PILOT_ROWS = 100_000, 30_000  # a larger table starts from a sample
 _FEWEST_IN_TIME = 40  # rows with which to try forecasts of later ones
 _FEWEST_DATES = 10  # that can each be left out
-_MARGIN = 0.3  # the share of the CRPS by which plain lines must be better there
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class AdditiveFit:
     model: Additive
     _task: Task
     _solution: Solution
+    _idle: frozenset[int]  # the clocks whose level shows neither trend nor drift
 
     @property
     def nested_columns(self) -> list[int]:
@@ -58,31 +62,42 @@ class AdditiveFit:
 
 def fit_additive(problem: AdditiveProblem) -> AdditiveFit:
     """Fit the model; the same rows always give the same one."""
-    return _fit(replace(problem, is_linear=_lines_win_ahead(problem)))
+    fit = _fit(problem)
+    for _ in range(2):  # one term can hide another
+        extras = with_missing_terms(fit._task, fit._solution)
+        extras = replace(extras, idle=extras.idle | fit._idle)
+        if extras == problem.extras:
+            break
+        fit = _fit(problem := replace(problem, extras=extras))
+    steady = replace(problem, extras=replace(problem.extras, drifts=False))
+    return _fit(steady) if _wins_ahead(steady, problem, fit) else fit
 
 
-def _lines_win_ahead(problem: AdditiveProblem) -> bool:
-    """Tell whether plain lines forecast the last two fifths of the rows clearly best.
+def _wins_ahead(
+    steady: AdditiveProblem, drifting: AdditiveProblem, fit: AdditiveFit
+) -> bool:
+    """Tell whether the last two fifths of the rows are forecast better without a drift.
 
     Left-out rows lie among the others, and cannot tell how a model goes on beyond them.
-    A drifting level and a curve stop there, while a line in a lag follows the series.
+    A drifting level stops there, while a lag that it has crowded out would follow on.
     """
-    has_numbers = not set(problem.kinds) <= {"date", "category"}
-    if problem.time_order is None or problem.is_censored or not has_numbers:
+    features = fit.model.features
+    has_numbers = not set(features.numbers.columns) <= set(fit.model.clocks)
+    drifts = any(clock.drifts for clock in features.clocks)
+    if steady.time_order is None or steady.is_censored or not has_numbers:
         return False
-    order, gain = np.argsort(problem.time_order, kind="stable")[-_CHOICE_ROWS:], 0.0
+    if not drifts and set(trending_columns(steady)) <= set(fit.model.clocks):
+        return False
+    order, gain = np.argsort(steady.time_order, kind="stable")[-_CHOICE_ROWS:], 0.0
     if len(order) < _FEWEST_IN_TIME:
         return False
     for start, stop in pairwise(len(order) * np.array([3, 4, 5]) // 5):
-        early, late = (
-            problem.take(np.sort(order[:start])),
-            problem.take(order[start:stop]),
-        )
-        for is_linear, sign in [(False, 1), (True, -1)]:
-            model = _fit(replace(early, is_linear=is_linear)).model
+        late = steady.take(order[start:stop])
+        for problem, sign in (drifting, 1), (steady, -1):
+            model = _fit(problem.take(np.sort(order[:start]))).model
             scores = model.block(model.estimate(late.parsed)).crps(late.y[:, None])
             gain += sign * np.log(scores @ late.evidence + 1e-300) / 2
-    return bool(gain > _MARGIN)
+    return bool(gain > 0.05)
 
 
 def _fit(problem: AdditiveProblem) -> AdditiveFit:
@@ -102,18 +117,14 @@ def _fit(problem: AdditiveProblem) -> AdditiveFit:
             problem = replace(problem, group=dates)
             features = fit_features(problem)
     task = Task(problem, features, Design.of(features, problem))
-    fitters = candidates(problem)
-    fit = (
-        fitters[0]
-        if len(fitters) == 1
-        else choose(fitters, _sample(task, _CHOICE_ROWS))
-    )
+    form = choose(task.sample(_CHOICE_ROWS))
+    task = form.task(task)
     if n > _MANY_ROWS:
-        task = task._replace(pilot=fit(_sample(task, _PILOT_ROWS), rounds=1))
-    solution = fit(task, rounds=2 if task.pilot else 3)
+        task = task._replace(pilot=form.fit(task.sample(_PILOT_ROWS), rounds=1))
+    solution = form.fit(task, rounds=2 if task.pilot else 3)
     deviation = np.abs(problem.y - np.median(problem.y))
     model = Additive(
-        features=features,
+        features=task.features,
         scale=solution.link,
         outcome=solution.outcome,
         posterior=solution.smoother.posterior,
@@ -126,41 +137,91 @@ def _fit(problem: AdditiveProblem) -> AdditiveFit:
         exposure=problem.exposure,
         unit=float(np.sum(deviation / n)) or 1.0,
     )
-    return AdditiveFit(model, task, solution)
+    courses = _courses(model, task, solution)
+    model = replace(model, continuation=Continuation.of(list(courses.values())))
+    idle = [j for j in model.clocks if j in courses and courses[j].is_idle]
+    return AdditiveFit(model, task, solution, frozenset(idle * (n <= _MANY_ROWS)))
 
 
-def _sample(task: Task, size: int) -> Task:
-    """Return a task of bounded size, whose targets reach as far as the whole task's."""
-    problem = task.problem
-    if len(problem.y) <= size:
-        return task
-    ends = [problem.y.argmin(), problem.y.argmax()]
-    problem = problem.take(np.union1d(spaced_rows(len(problem.y), size), ends))
-    return Task(problem, task.features, Design.of(task.features, problem))
+def _courses(model: Additive, task: Task, solution: Solution) -> dict[int, Course]:
+    """Return, by column, how the term of each number goes on beyond its range."""
+    features, smoother, layout = task.features, solution.smoother, task.design.layout
+    numbers, rows = features.numbers, spaced_rows(len(task.problem.y), _MANY_ROWS)
+    if not len(numbers.columns):
+        return {}
+    design = task.design.take(rows)
+
+    def effects(kept: Bools) -> Floats:
+        coef, p = smoother.posterior.coef * kept, design.n_joint
+        total = np.concatenate(
+            [model.by_column(X * coef[:p], None) for _, X in design.blocks()]
+        )
+        if design.sparse is not None:
+            total += model.by_column(np.zeros((len(rows), p)), design.sparse * coef[p:])
+        return total[:, numbers.columns].T
+
+    terms = effects(np.isin(layout.kind, ["line", "log", "curve", "walk"]))
+    residuals = (smoother.response - smoother.fitted)[rows] + 0 * terms
+    if features.recurring:
+        residuals += effects(layout.kind == "value")
+    if task.problem.group is not None:  # whose luck makes a course less sure
+        residuals += design.times(smoother.posterior.coef * (layout.kind == "group"))
+    precision = smoother.equations.weight[rows] / smoother.noise
+    values = features.values(as_columns(take_rows(task.problem.parsed, rows)))
+    positions = numbers.positions(np.array([values[j] for j in numbers.columns]))
+    of_value = np.full(
+        features.n_features, model.unknowns.always * (task.problem.group is not None)
+    )
+    for i, recurring in enumerate(features.recurring, len(features.categories)):
+        of_value[recurring.column] += model.unknowns.level[i] * (
+            not recurring.is_calendar
+        )
+    courses = {}
+    for i, j in enumerate(numbers.columns.tolist()):
+        inside = (positions[i] >= 0) & (positions[i] <= 1)
+        own = Partial(
+            *(a[inside] for a in (positions[i], terms[i], residuals[i], precision))
+        )
+        courses[j] = Course.level()
+        if numbers.sign[i] == 0 and inside.any() and np.ptp(own.position) > 0:
+            courses[j] = follow(
+                own,
+                numbers,
+                i,
+                is_clock=j in model.clocks,
+                of_value=float(of_value[j]),
+            )
+    return courses
 
 
 def _unknowns(task: Task, smoother: Smoother) -> Unknowns:
     features, layout, prior = task.features, task.design.layout, smoother.prior()
-    first, variances = layout.position == 0, task.term_variances(smoother)
+    first = layout.position == 0
 
-    def total(values: Floats, kind: str, columns: list[int]) -> Floats:
-        chosen = first & (layout.kind == kind)
+    def total(values: Floats, kinds: list[str], columns: list[int]) -> Floats:
+        chosen = first & np.isin(layout.kind, kinds)
         sums = np.bincount(
             layout.owner[chosen] + 1, values[chosen], features.n_features + 1
         )
         return sums[np.array(columns, dtype=np.intp) + 1].astype(np.float64)
 
-    always = total(prior, "group", [-1])[0]
+    always = total(prior, ["group"], [-1])[0]
     if layout.sign.any():
         dense = task.design.dense(spaced_rows(task.design.n_rows, 2000))
         free = dense * (layout.sign[: dense.shape[1]] == 0)
         variance = smoother.posterior.variance
         always += max(np.mean(variance(dense, None) - variance(free, None)), 0.0)
+    drift = total(smoother.pooled(), ["walk"], [c.column for c in features.clocks])
+    drift[:1] += prior[first & (layout.kind == "drift")].sum()
+    categories = [category.column for category in features.categories]
+    recurring = [values.column for values in features.recurring]
     return Unknowns(
         always=float(always),
-        gap=variances * ~features.numbers.has_gaps,
-        # Lines that won on later rows have shown that they go on.
-        excess=variances / features.numbers.sd**2 * (not task.problem.is_linear),
-        level=total(prior, "level", [c.column for c in features.categories]),
-        drift=total(smoother.pooled(), "walk", [c.column for c in features.clocks]),
+        gap=task.term_variances(smoother) * ~features.numbers.has_gaps,
+        excess=np.zeros(0),
+        level=np.r_[
+            total(prior, ["level", "slope"], categories),
+            total(prior, ["value", "slope"], recurring),
+        ],
+        drift=drift,
     )

@@ -13,7 +13,7 @@ from .._table._spelling import match_levels, plain_spelling, words_in
 from ..distributions._internal import Bools, Ints
 from ._terms import Term
 
-_FEW_LEVELS = 16  # a column with more may be text
+FEW_LEVELS = 16  # a column with more may be text
 _MAX_WORDS = 50_000
 
 
@@ -114,7 +114,7 @@ def fit_category(column: int, labels: Labels, n_parts: Ints) -> Category:
     # Unless some level recurs, the levels' effects cannot be told from the noise.
     has_effects = len(seen) > 1 and counts.max() > 1
     words: list[str] = []
-    if len(seen) > _FEW_LEVELS:
+    if len(seen) > FEW_LEVELS:
         held = Counter(w for i in seen for w in words_in((names[i] or "").casefold()))
         shared = sorted((-n, w) for w, n in held.items() if 2 < n < len(seen) - 1)
         words = [word for _, word in shared[:_MAX_WORDS]]

@@ -1,6 +1,7 @@
 """Fit the mean of counts and amounts through a log link, so that totals balance."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -24,7 +25,10 @@ def _log_link(problem: AdditiveProblem) -> tuple[Link, Floats]:
     share, exposure = problem.evidence / problem.evidence.sum(), problem.exposures
     rate = share @ problem.y / (share @ exposure)
     top = np.log(np.max(problem.y / exposure)) + 1
-    return Link("log", float(np.log(rate)), 1.0, float(top)), rate * exposure
+    link = Link("log", float(np.log(rate)), 1.0, float(top))
+    return replace(
+        link, origin=problem.origin, direction=problem.direction
+    ), rate * exposure
 
 
 def _score(
@@ -111,6 +115,8 @@ def fit_counts(task: Task, rounds: int) -> Solution:
 def fit_amounts(task: Task, rounds: int) -> Solution:
     """Fit the mean as a Tweedie regression does, and then a hurdle and the sizes."""
     problem, smoother = task.problem, task.smoother(_TYPICAL)
+    if problem.is_monotonic and problem.y.min() < 0:
+        return _fit_refunds_apart(task, rounds)
     y, weight, (link, base) = problem.y, problem.evidence, _log_link(problem)
     has_zeros, ratio = bool(np.any(y == 0)), y / base
     relative = problem.exposures / problem.exposures.mean()
@@ -133,7 +139,7 @@ def fit_amounts(task: Task, rounds: int) -> Solution:
         noise = dispersion(left_out)
     held_out, balance = task.held_out(smoother), _balance(problem, smoother, link)
     gap_weights = task.gap_weights(smoother)
-    blind = smoother.blind_location() if problem.group is None else held_out.mean
+    blind = task.blind_location(smoother) if problem.group is None else held_out.mean
     summaries = task.summaries(blind, gap_weights)
     hurdle, chance = None, np.ones(len(y))
     if has_zeros:
@@ -156,16 +162,9 @@ def fit_amounts(task: Task, rounds: int) -> Solution:
     spread, log_sd = fitter.fit(scoring, constant_base(np.log(sd)), 1 + rounds)
     standard = (errors / np.sqrt(np.exp(2 * log_sd) + held_out.variance))[rows]
     shape = blend_shape(SCORES, standard, weight[rows], 1.0)
-    refunds = np.sort((y / size)[refunded])
+    refunds = _in_equal_parts((y / size)[refunded])
     refund_share = weight @ refunded / (weight @ (y != 0))
     floor_share = weight @ ((y == floor) & (y > 0)) / (weight @ (y > 0))
-    refunds = np.array(
-        [
-            part.mean()
-            for part in np.array_split(refunds, min(len(refunds), 20) or 1)
-            if len(part)
-        ]
-    )
     return Solution(
         link=link.with_ceiling(smoother.fitted),
         outcome=Amounts(
@@ -185,3 +184,27 @@ def fit_amounts(task: Task, rounds: int) -> Solution:
         noise_sd=np.exp(log_sd),
         chance=chance,
     )
+
+
+def _fit_refunds_apart(task: Task, rounds: int) -> Solution:
+    """Fit refunds that do not grow with the mean, so that no quantile falls with it."""
+    problem = task.problem
+    y, share = problem.y, problem.evidence / problem.evidence.sum()
+    others = replace(
+        problem, y=y.clip(0.0), weight=problem.weight * np.where(y < 0, 1e-6, 1)
+    )
+    solution = fit_amounts(task._replace(problem=others), rounds)
+    assert isinstance(solution.outcome, Amounts)
+    outcome = replace(
+        solution.outcome,
+        refunds=_in_equal_parts(y[y < 0]),
+        refund_share=float(share @ (y < 0)),
+        refund_rate=float(share @ (y < 0) / (share @ problem.exposures)),
+    )
+    return replace(solution, outcome=outcome)
+
+
+def _in_equal_parts(values: Floats) -> Floats:
+    """Return the means of up to 20 equally large parts of some sorted values."""
+    parts = np.array_split(np.sort(values), min(len(values), 20) or 1)
+    return np.array([part.mean() for part in parts if len(part)])

@@ -11,7 +11,8 @@ from scipy.special import expit
 from .._checks import Floats
 from .._table._columns import Parsed, count_rows, take_rows
 from .._table._support import DeclaredSupport
-from ..distributions._internal import DEFAULT_SMOOTHING, Block, Draws, ModelError
+from ..distributions._internal import DEFAULT_SMOOTHING, Draws, ModelError
+from ._beyond import Continuation
 from ._design import chunks
 from ._estimates import Estimates, add_to_column, with_data
 from ._features import Basis, Features
@@ -35,9 +36,10 @@ class Unknowns:
     gap : ndarray
         For each numeric column, that of a gap if the training rows had none.
     excess : ndarray
-        For each numeric column, that of a value one range too far out.
+        For each numeric column, that of a value one range too far out, in a model
+        without a `Continuation`.
     level : ndarray
-        For each category, that of a new level.
+        For each category and each column of recurring values, that of a new level.
     drift : ndarray
         For each clock, that of the random walks over the span of the training rows.
     """
@@ -65,11 +67,12 @@ class Additive:
     offset: int | None
     exposure: int | None
     unit: float
+    continuation: Continuation | None = None
 
     @property
     def link(self) -> str:
         """The name of the scale on which the terms add up."""
-        return self.scale.name
+        return self.scale.formula
 
     @property
     def intercept(self) -> float:
@@ -103,12 +106,12 @@ class Additive:
         parts = (take_rows(parsed, np.arange(run.start, run.stop)) for run in runs)
         return Estimates.join([self._estimate(part, posterior) for part in parts])
 
-    def block(self, estimates: Estimates) -> Block:
+    def block(self, estimates: Estimates) -> Draws:
         """Return the forecasts, in the target's units and within its support."""
         with np.errstate(over="ignore"):
             values, weights = self.outcome.points(estimates, self.scale)
         return Draws(
-            values.clip(-1e307, 1e307),
+            self.scale.to_target(values.clip(-1e307, 1e307)),
             weights,
             support=self.support.support,
             smoothing=DEFAULT_SMOOTHING,
@@ -157,6 +160,8 @@ class Additive:
             standard += rest @ posterior.coef[p:]
             effects = with_data(rest, rest.data * posterior.coef[p:][rest.indices])
         terms = link.scale * self.by_column(dense * posterior.coef[:p], effects)
+        beyond, far_variance = self._beyond(basis)
+        standard += beyond.sum(axis=0)
         location = link.centre + link.scale * standard
         known = column_or(parsed, self.offset, n, 0.0), self.offset
         if link.name == "log" and self.exposure is not None:
@@ -167,7 +172,7 @@ class Additive:
                 add_to_column(terms, known[0], known[1]),
             )
 
-        usual, novel = (link.scale * sd for sd in self._errors(basis, posterior))
+        usual, novel = link.scale * self._errors(basis, posterior, far_variance)
         summaries = summarise(standard, exposure, self.gap_weights @ basis.gaps)
         noise, chance = np.zeros(n), np.ones(n)
         if self.spread:
@@ -179,9 +184,11 @@ class Additive:
             growth = np.exp(logs - logs.clip(self.hurdle.low[1], self.hurdle.high[1]))
             chance = -np.expm1(growth * np.log1p(-chance.clip(max=1 - 1e-12)))
         with np.errstate(over="ignore"):
-            low, centre, high = link.typical(
-                location + novel * np.c_[[-1, 0, 1]], exposure
-            ).clip(-1e307, 1e307)
+            steps = np.array(
+                [-novel, 0 * novel, novel, -link.scale * beyond.sum(axis=0)]
+            )
+            typical = link.typical(location + steps, exposure).clip(-1e307, 1e307)
+            low, centre, high, within = typical
         if self.features.layout.sign.any() and link.name != "identity":
             # Novelty may not depend on the value of a monotonic column.
             typical = np.full(n, self.intercept) + known[0]
@@ -189,7 +196,9 @@ class Additive:
         return Estimates(
             location=location,
             terms=terms,
-            centre=centre,
+            beyond=link.scale * beyond.T,
+            centre=link.to_target(centre),
+            centre_within=link.to_target(within),
             novelty=novel * exposure if link.name == "identity" else (high - low) / 2,
             noise_sd=noise,
             model_sd=usual,
@@ -198,7 +207,19 @@ class Additive:
             exposure=exposure,
         )
 
-    def _errors(self, basis: Basis, posterior: Posterior) -> tuple[Floats, Floats]:
+    def _beyond(self, basis: Basis) -> tuple[Floats, Floats]:
+        """Return what the numbers add beyond their ranges, (d, n), and its variance."""
+        numbers, positions = self.features.numbers, basis.positions
+        if self.continuation is None:
+            return np.zeros_like(positions), self.unknowns.excess @ numbers.excess(
+                positions
+            ) ** 2
+        mean, variance = self.continuation.at(positions, numbers)
+        return mean, variance.sum(axis=0)
+
+    def _errors(
+        self, basis: Basis, posterior: Posterior, far_variance: Floats
+    ) -> Floats:
         """Return the sds of the location's ordinary error, and of that from novelty."""
         unknowns, (dense, rest) = self.unknowns, basis[:2]
         free = self.features.layout.sign == 0
@@ -207,15 +228,15 @@ class Additive:
             if rest is not None:
                 rest = with_data(rest, rest.data * free[dense.shape[1] :][rest.indices])
         # As far as levels were new to left-out training rows, a new one is ordinary.
-        ordinary = np.array([c.new_share for c in self.features.categories])
+        shares = [c.new_share for c in self.features.categories]
+        ordinary = np.pad(np.array(shares), (0, len(self.features.recurring)))
         usual = posterior.variance(dense, rest) + unknowns.always
         usual += (unknowns.level * ordinary) @ basis.new_levels
         novel = np.sqrt(
             (unknowns.level * (1 - ordinary)) @ basis.new_levels
             + unknowns.gap @ basis.gaps
-            + unknowns.excess @ basis.excess**2
+            + far_variance
             + unknowns.drift @ basis.leads
         )
-        if self.scale.name != "identity":
-            return np.sqrt(usual).clip(max=_MOST_ERROR), novel.clip(max=_MOST_ERROR)
-        return np.sqrt(usual), novel
+        most = np.inf if self.scale.name == "identity" else _MOST_ERROR
+        return np.array([np.sqrt(usual), novel]).clip(max=most)

@@ -29,8 +29,9 @@ class Numbers:
     """The d numeric columns of a table; arrays have shape (d,) unless noted.
 
     A value's position is 0 at ``low`` and 1 at ``high``, which are the ends of the
-    training values without their outliers. The line goes on for one more range on
-    each side, and further above a skewed column. Curves are flat outside the range.
+    training values without their outliers. Curves are flat outside the range. So are
+    the lines of unconstrained columns if the model ``stops`` there, and leaves the rest
+    to a `Continuation`. Other lines go on for their `reach`.
 
     Attributes
     ----------
@@ -69,6 +70,7 @@ class Numbers:
     has_outliers: Bools
     imputer: Floats | None = None
     usual: Floats | None = None
+    stops: bool = False
 
     def terms(self) -> list[Term]:
         """Return the terms, in the order of the basis."""
@@ -91,7 +93,8 @@ class Numbers:
         return np.flatnonzero(self.n_waves)
 
     @cached_property
-    def _reach(self) -> Floats:
+    def reach(self) -> Floats:
+        """The ranges (d, 1) for which a line goes on above; below it is one."""
         return np.where(self.is_skewed, _LONG_REACH, 1.0)[:, None]
 
     def positions(self, values: Floats) -> Floats:
@@ -103,19 +106,21 @@ class Numbers:
     def excess(self, positions: Floats) -> Floats:
         """Return by how many ranges each value lies far outside, or else 0."""
         beyond = np.fmax(
-            np.maximum(-0.5 - positions, positions - 1 - self._reach / 2), 0.0
+            np.maximum(-0.5 - positions, positions - 1 - self.reach / 2), 0.0
         )
         return np.minimum(beyond, _FARTHEST) * (self.sign == 0)[:, None]
 
     def basis(self, positions: Floats) -> list[Floats]:
         """Return blocks of basis functions (k, n), which are NaN in a gap."""
-        line = positions.clip(-1.0, 1 + self._reach)
+        line = positions.clip(-1.0, 1 + self.reach)
         gaps = np.isnan(line[self.has_gaps])
         if self.imputer is not None and gaps.any():
             filled = self.imputer @ self._regressors(line)
             line[self.has_gaps] = np.where(
                 gaps, filled.clip(-1.0, 2.0), line[self.has_gaps]
             )
+        if self.stops:
+            line = np.where(self.sign[:, None] == 0, line.clip(0.0, 1.0), line)
         blocks = [line / self.sd[:, None]]
         if len(logged := self._logged):
             origin = self.log_origin[logged, None]
@@ -128,10 +133,20 @@ class Numbers:
         if self.has_gaps.any():
             blocks.append(gaps.astype(np.float64))
         if self.has_outliers.any():
-            side, i = np.nonzero(self.has_outliers)
-            outwards = (positions[i] - line[i]) * (2 * side[:, None] - 1)
-            blocks.append(np.fmin(np.fmax(outwards, 0.0), 1.0))
+            blocks.append(self.outlying(positions)[self.has_outliers])
         return blocks
+
+    def trends(self, i: int, positions: Floats) -> Floats:
+        """Return column i's line, and its logarithm or the line again, (2, n)."""
+        line, origin = positions.clip(-1.0, 1 + self.reach[i]), self.log_origin[i]
+        return np.array(
+            [line, np.log(np.maximum(line + origin, origin / 4)) if origin else line]
+        )
+
+    def outlying(self, positions: Floats) -> Floats:
+        """Return how far (2, d, n) values count as outliers below and above."""
+        outwards = np.array([-1 - positions, positions - 1 - self.reach])
+        return np.fmin(np.fmax(outwards, 0.0), 1.0) * self.has_outliers[..., None]
 
     def _regressors(self, line: Floats) -> Floats:
         """Return centred positions and ones; a gap or a constrained column is 0."""
@@ -141,7 +156,7 @@ class Numbers:
 
     def with_imputer(self, values: Floats) -> "Numbers":
         """Learn to fill gaps from the training values (d, n), by ridge regression."""
-        line = self.positions(values).clip(-1.0, 1 + self._reach)
+        line = self.positions(values).clip(-1.0, 1 + self.reach)
         known, rows = ~np.isnan(line), []
         usual = np.nansum(line, axis=1) / np.maximum(known.sum(axis=1), 1)
         regressors = replace(self, usual=usual)._regressors(line)
@@ -186,13 +201,23 @@ def usual_values(values: Floats) -> Floats:
 
 
 def fit_numbers(
-    values: dict[int, Floats], signs: Ints, without_curve: list[int], n_rows: int
+    values: dict[int, Floats],
+    signs: Ints,
+    without_curve: list[int],
+    bent: list[int],
+    recurring: list[int],
+    n_rows: int,
 ) -> Numbers:
-    """Describe the columns that have the given positions and values."""
+    """Describe the columns that have the given positions and values.
+
+    The columns share a budget of cosines, but those known to be ``bent`` get enough.
+    Where ``recurring`` values have effects of their own, a curve leaves those room.
+    """
     budget = _ALL_WAVES if n_rows <= _VAST_ROWS else 2 * _ALL_WAVES // 3
-    most = min(int(np.sqrt(n_rows)) + 2, budget // max(len(values), 1), _MAX_WAVES)
+    enough = min(int(np.sqrt(n_rows)) + 2, _MAX_WAVES)
     columns, described, knots = [], [], []
     for j, column in values.items():
+        most = min(enough, budget // len(bent if j in bent else values))
         usual, has_gaps = usual_values(column), np.isnan(column).any()
         if len(usual) == 0 or (usual[0] == usual[-1] and not has_gaps):
             continue
@@ -201,6 +226,7 @@ def fit_numbers(
             high = low + (abs(low) or 1.0)
         position = (usual - low) / (high - low)
         distinct = position[np.r_[True, np.diff(position) > 1e-12]]
+        most = min(most, len(distinct) // 4) if j in recurring else most
         is_curved = j not in without_curve and len(distinct) > 2 and most > 1
         origin = _log_origin(position, low / (high - low)) if is_curved else 0.0
         if is_curved:
@@ -235,6 +261,7 @@ def fit_numbers(
         has_gaps=table[6] > 0,
         has_outliers=table[7:9] > 0,
         is_skewed=table[9] > 0,
+        stops=True,
     )
     if not numbers.has_gaps.any() or len(columns) > _IMPUTED_COLUMNS:
         return numbers

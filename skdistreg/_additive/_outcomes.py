@@ -30,7 +30,8 @@ class Link:
     ``scale`` times one in those. So that neither an extrapolation nor a heavy tail can
     make a forecast explode, the inverse link goes on as a straight line where the
     location exceeds ``ceiling``, and where a single value exceeds ``top``. Under a log
-    link, a value below ``floor`` is 0, so that some targets may be.
+    link, a value below ``floor`` is 0, so that some targets may be. What is linked is
+    the target's distance from ``origin``, upwards or downwards by the ``direction``.
     """
 
     name: LinkName
@@ -39,6 +40,21 @@ class Link:
     top: float
     ceiling: float = np.inf
     floor: float = 0.0
+    origin: float = 0.0
+    direction: float = 1.0
+
+    @property
+    def formula(self) -> str:
+        """The link's name, with its argument unless that is the target itself."""
+        if (self.origin, self.direction) == (0, 1):
+            return self.name
+        if self.direction < 0:
+            return f"{self.name}({f'{self.origin:g} - ' if self.origin else '-'}y)"
+        return f"{self.name}(y {'-' if self.origin > 0 else '+'} {abs(self.origin):g})"
+
+    def to_target(self, distance: Floats) -> Floats:
+        """Return the targets at these distances from the origin."""
+        return self.origin + self.direction * distance
 
     def with_ceiling(self, fitted: Floats) -> Self:
         """Return the link with its ceiling above fitted locations in standard units."""
@@ -52,7 +68,7 @@ class Link:
         return location - excess + np.log1p(excess)
 
     def typical(self, location: Floats, exposure: Floats) -> Floats:
-        """Return the typical target at a location."""
+        """Return the typical distance at a location."""
         return self.inverse(self.damp(location, exposure), exposure)
 
     def inverse(self, location: Floats, exposure: Floats) -> Floats:
@@ -103,9 +119,11 @@ class Transformed:
         return Points(values, np.broadcast_to(MASSES, values.shape))
 
 
-def mean_of(rows: Estimates, balance: float) -> Floats:
+def mean_of(rows: Estimates, link: Link, balance: float) -> Floats:
     """Return the mean under a log link, which the location's error raises."""
-    return balance * rows.centre * error_factor(rows.model_sd**2 + rows.novel_sd**2)
+    with np.errstate(over="ignore"):
+        typical = link.typical(rows.location, rows.exposure).clip(max=1e307)
+    return balance * typical * error_factor(rows.model_sd**2 + rows.novel_sd**2)
 
 
 def error_factor(variance: Floats) -> Floats:
@@ -139,7 +157,7 @@ class Counts:
         The mean of the target between two levels is shared out between the two whole
         numbers beside it. This keeps the mean, and the order of two forecasts.
         """
-        exact = mean_of(rows, self.balance)[:, None]
+        exact = mean_of(rows, link, self.balance)[:, None]
         mean, edges = exact.clip(1e-100, 1e12), EDGES[::step]
         variance = (rows.model_sd**2 + rows.novel_sd**2)[:, None]
         odds = count_odds(mean, variance, self.linear, self.square)
@@ -193,6 +211,9 @@ class Amounts:
         positive targets.
     balance : float
         The factor that makes the means add up to the training total.
+    refund_rate : float
+        If it is not 0, the refunds are amounts, which come at this rate per unit of
+        exposure whatever the row. The other fields then describe the other targets.
     """
 
     kind: Literal["amounts"]
@@ -202,11 +223,29 @@ class Amounts:
     floor: float
     floor_share: float
     balance: float
+    refund_rate: float = 0.0
 
     def points(self, rows: Estimates, link: Link) -> Points:
         """Return the atoms of the rows' forecasts."""
+        if self.refund_rate:
+            others = replace(
+                self, refunds=np.zeros(0), refund_share=0.0, refund_rate=0.0
+            )
+            values, weights = others.points(rows, link)
+            count = self.refund_rate * rows.exposure[:, None] + 1e-300
+            chance = np.minimum(count, 0.5) + 0 * self.refunds
+            kept = 1 - chance[:, :1]
+            return Points(
+                np.hstack(
+                    [
+                        self.refunds * count / chance,
+                        values * (1 - self.refund_share) / kept,
+                    ]
+                ),
+                np.hstack([chance / len(self.refunds), weights * kept]),
+            )
         chance, share = rows.chance[:, None], self.refund_share
-        size = mean_of(rows, self.balance)[:, None] / chance
+        size = mean_of(rows, link, self.balance)[:, None] / chance
         sd = np.sqrt(rows.noise_sd**2 + rows.model_sd**2 + rows.novel_sd**2)
         factor = np.exp(np.outer(np.minimum(sd, 3.0), self.shape).clip(-50.0, 50.0))
         each = share / max(len(self.refunds), 1)
@@ -214,10 +253,10 @@ class Amounts:
         floor = np.minimum(self.floor, positive)
         masses = np.r_[self.floor_share, (1 - self.floor_share) * MASSES]
         factor *= (positive - floor) / (factor @ masses[1:])[:, None]
-        weights = [chance * np.full(len(self.refunds), each), 1 - chance]
+        below = [chance * np.full(len(self.refunds), each), 1 - chance]
         return Points(
             np.hstack([size * self.refunds, 0 * size, floor, floor + factor]),
-            np.hstack([*weights, chance * (1 - share) * masses]),
+            np.hstack([*below, chance * (1 - share) * masses]),
         )
 
 

@@ -4,24 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import rankdata
 
 from .._checks import Floats
 from .._table._columns import take_rows
 from ._clocks import (
-    MAX_SERIES,
     Clock,
     find_notation,
     fit_clock,
     read_time,
     tells_time,
 )
+from ._crossed import Recurring, Slopes
 from ._features import MAX_JOINT, Features, as_columns, clipped_numbers, labels_of
-from ._labels import Category, fit_category
-from ._numbers import fit_numbers
-from ._problem import AdditiveProblem, spaced_rows
+from ._labels import fit_category
+from ._numbers import fit_numbers, usual_values
+from ._problem import AdditiveProblem, Extra, Extras, spaced_rows
 
 _MOST_NUMBERS = 500  # basis functions of numbers that the dense block may hold
-_FEW_LEVELS = 12  # which cost little in the dense block, or as series
+_FEW_LEVELS = 12  # which cost little in the dense block
 _SAMPLE = 5000  # rows from which the basis functions' means are taken
 
 
@@ -44,15 +45,38 @@ def fit_features(problem: AdditiveProblem) -> Features:
     values = {
         j: clipped_numbers(columns, j) for j in used if problem.kinds[j] != "category"
     }
-    clocks = _fit_clocks(
-        problem, {j: values[j] for j in values if not signs[j]}, categories
-    )
+    extras = problem.extras
+    clocks = _fit_clocks(problem, {j: values[j] for j in values if not signs[j]})
     values |= {c.column: read_time(values[c.column], c.notation) for c in clocks}
-    straight = list(values) if problem.is_linear else [c.column for c in clocks]
+    straight = [clock.column for clock in clocks]
+    straight += [] if extras.drifts else trending_columns(problem)
+    bent = [extra.column for extra in extras.of_kind("curve")]
+    # A row number beside the date tells nothing more, and may run on at another pace.
+    copies = [
+        j
+        for j in straight[1 : len(clocks)]
+        if _agree(values[j], values[straight[0]]) > 0.999
+    ]
+    extras = replace(extras, idle=extras.idle | set(copies))
+    lines = {j: values[j] for j in values if j not in extras.idle}
+    recurring = [
+        Recurring.fit(extra.column, values[extra.column], extra.kind == "day")
+        for extra in extras.of_kind("value", "day")
+    ]
+    n_levels = {c.column: len(c.levels) for c in categories}
+    n_levels |= {r.column: len(r.values) for r in recurring}
     features = Features(
         n_features=d,
-        numbers=fit_numbers(values, signs, straight, n),
-        clocks=clocks,
+        numbers=fit_numbers(
+            lines, signs, straight, bent, [r.column for r in recurring], n
+        ),
+        clocks=[_as_needed(clock, extras) for clock in clocks],
+        recurring=[r for r in recurring if len(r.values) > 1],
+        slopes=[
+            _fit_slopes(extra, n_levels[extra.by], values[extra.column], clocks)
+            for extra in extras.of_kind("slope")
+            if n_levels[extra.by] > 1
+        ],
         categories=categories,
         means=np.zeros(0),
         sparse_scale=None if columns else _sparse_scale(problem),
@@ -69,8 +93,7 @@ def fit_features(problem: AdditiveProblem) -> Features:
         )
     rows = spaced_rows(n, _SAMPLE)
     sample = as_columns(take_rows(columns, rows))
-    codes = [c.codes(labels_of(sample, c.column)) for c in categories]
-    smooth = features.smooth_basis(sample, codes, len(rows))[0]
+    smooth = features.smooth_basis(features.values(sample), [], len(rows))[0]
     known, weight = ~np.isnan(smooth), problem.evidence[rows]
     means = np.where(known, smooth, 0.0) @ weight / np.maximum(known @ weight, 1e-300)
     return replace(features, means=means, is_joint=is_joint)
@@ -83,9 +106,7 @@ def _sparse_scale(problem: AdditiveProblem) -> Floats:
     return np.where(scale > 0, scale, np.inf)
 
 
-def _fit_clocks(
-    problem: AdditiveProblem, values: dict[int, Floats], categories: list[Category]
-) -> list[Clock]:
+def _fit_clocks(problem: AdditiveProblem, values: dict[int, Floats]) -> list[Clock]:
     order = problem.time_order
     dates = [j for j in values if problem.kinds[j] == "date"]
     rising = [j for j in values if order is not None and tells_time(values[j], order)]
@@ -98,30 +119,54 @@ def _fit_clocks(
     for j in ranked:
         notation = "date" if j in dates else find_notation(values[j])
         time = read_time(values[j], notation)
-        panel = _find_panel(problem, time if j in rising else None, categories)
-        if clock := fit_clock(
-            j, time, notation, panel, main=not clocks, ahead=j in rising
-        ):
-            still = replace(clock, slow_knots=clock.knots[:1], drifts=False)
-            clocks.append(still if problem.is_linear else clock)
+        if clock := fit_clock(j, time, notation, main=not clocks, ahead=j in rising):
+            clocks.append(clock)
     return clocks
 
 
-def _find_panel(
-    problem: AdditiveProblem, time: Floats | None, categories: list[Category]
-) -> tuple[int, int]:
-    """Return the position and the size of the category whose levels drift apart.
+def trending_columns(problem: AdditiveProblem) -> list[int]:
+    """Return the numbers that follow the time so closely that a curve is a drift."""
+    columns, order = as_columns(problem.parsed), problem.time_order
+    return [
+        j
+        for j in range(len(columns))
+        if order is not None
+        and problem.kinds[j] != "category"
+        and _agree(
+            rankdata(clipped_numbers(columns, j), nan_policy="omit"), rankdata(order)
+        )
+        > 0.8
+    ]
 
-    It is the largest that has few levels or, if ``time`` orders the rows, whose levels
-    are series: each has about one row for each time.
-    """
-    sizes = [0]
-    for category in categories:
-        size = len(category.levels)
-        is_series = size <= _FEW_LEVELS
-        if time is not None and _FEW_LEVELS < size <= MAX_SERIES:
-            codes = labels_of(as_columns(problem.parsed), category.column).codes
-            n_cells = len(np.unique(time + 1j * codes))
-            is_series = 2 * n_cells > max(len(time), size * len(np.unique(time)))
-        sizes.append(size * is_series)
-    return max(int(np.argmax(sizes)) - 1, 0), max(sizes)
+
+def _agree(one: Floats, other: Floats) -> float:
+    """Return the size of the correlation of two columns, where both have values."""
+    pairs = np.array([one, other])[:, ~np.isnan(one + other)]
+    if not (pairs.size and np.ptp(pairs, axis=1).all()):
+        return 0.0
+    return abs(
+        float(np.corrcoef(pairs / np.abs(pairs).max(axis=1, keepdims=True))[0, 1])
+    )
+
+
+def _as_needed(clock: Clock, extras: Extras) -> Clock:
+    """Return a clock without its random walks, if those have been ruled out."""
+    if extras.drifts and clock.column not in extras.idle:
+        return clock
+    return replace(clock, slow_knots=clock.knots[:1], drifts=False)
+
+
+def _fit_slopes(
+    extra: Extra, n_levels: int, values: Floats, clocks: list[Clock]
+) -> Slopes:
+    """Describe a line for each level, and a walk if the column tells the time."""
+    usual = usual_values(values)
+    knots, drifts = usual[[0, -1]], False
+    for clock in (c for c in clocks if c.column == extra.column):
+        n_slow = len(clock.slow_knots) - 1
+        if drifts := (n_steps := min(n_slow, len(usual) // (4 * n_levels))) > 1:
+            knots = clock.slow_knots[
+                np.linspace(0, n_slow, n_steps + 1).round().astype(np.intp)
+            ]
+    mean, sd = float(usual.mean()), float(usual.std()) or 1.0
+    return Slopes(extra.by, extra.column, n_levels, mean, sd, knots, drifts)

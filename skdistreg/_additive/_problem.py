@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,32 @@ from .._table._support import DeclaredSupport
 from ..distributions._internal import Ints
 
 _N_FOLDS = 10
+
+
+class Extra(NamedTuple):
+    """A term of a ``column`` that only some tables get; slopes vary ``by`` another."""
+
+    kind: Literal["curve", "value", "day", "slope"]
+    column: int
+    by: int = -1
+
+
+@dataclass(frozen=True)
+class Extras:
+    """How the terms of a table differ from the usual ones.
+
+    It has some further ``terms``. Its ``idle`` clocks have only their cycles, and
+    unless it ``drifts`` the others have only a line besides, as do the numbers that
+    follow the time.
+    """
+
+    terms: frozenset[Extra] = frozenset()
+    idle: frozenset[int] = frozenset()
+    drifts: bool = True
+
+    def of_kind(self, *kinds: str) -> list[Extra]:
+        """Return some of the further terms, in a fixed order."""
+        return sorted(term for term in self.terms if term.kind in kinds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +69,9 @@ class AdditiveProblem:
         Each row's rank in time, if forecasts are for later rows.
     monotonic : ndarray of shape (d,), optional
         For each column, the direction (-1 or 1) in which it moves the forecast, or 0.
-    is_linear : bool
-        Whether to do without curves, drifting levels and transformations of the target.
+    extras : Extras
+    direction, origin : float
+        The caller's target is ``origin + direction * y``.
     """
 
     parsed: Parsed
@@ -60,7 +87,9 @@ class AdditiveProblem:
     exposure: int | None = None
     time_order: Ints | None = None
     monotonic: Ints | None = None
-    is_linear: bool = False
+    extras: Extras = Extras()
+    direction: float = 1.0
+    origin: float = 0.0
 
     @cached_property
     def evidence(self) -> Floats:
@@ -110,6 +139,26 @@ class AdditiveProblem:
                 if np.unique([column.codes, self.group], axis=1).shape[1] == n_levels:
                     found[j] = n_levels == n_groups
         return found
+
+    def measured_from(self, origin: float, direction: float) -> Self:
+        """Return the problem of the exact targets' distance from a value."""
+        if (origin, direction) == (0, 1):
+            return self
+        bounds = direction * (np.r_[self.support.lower, self.support.upper] - origin)
+        return replace(
+            self,
+            y=direction * (self.y - origin) + 0.0,
+            support=replace(
+                self.support,
+                lower=bounds.min(keepdims=True),
+                upper=bounds.max(keepdims=True),
+            ),
+            monotonic=None
+            if self.monotonic is None
+            else int(direction) * self.monotonic,
+            direction=direction,
+            origin=origin,
+        )
 
     def folds(self) -> Ints:
         """Return each row's fold, which is the same for all rows of a group."""

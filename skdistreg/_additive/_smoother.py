@@ -12,6 +12,7 @@ from ._design import Design
 from ._dual import DualEquations, equations_of
 from ._jackknife import LeftOut, VarianceError, leave_out_wide
 from ._solver import Equations, Posterior
+from ._terms import HEAVY_TAILED
 
 LEAST_VARIANCE = 1e-9  # of the noise, relative to that of the response
 # The degrees of freedom with which a block, and a step of a walk, is drawn to its pool.
@@ -20,7 +21,6 @@ _PRIOR_WEIGHT = 0.5  # of the exponential prior on a pool's standard deviation
 _NOISE_WEIGHT = 1.0  # of the same prior for the noise, of mean 1
 _INTERCEPT_VARIANCE, _FIXED_VARIANCE = 1e4, 10.0
 _JACKKNIFE_ROWS = 5000  # on more rows, the error of the variances is negligible
-_HIGH_LEVERAGE = 0.2
 _OFF = 1e-30  # the variance of a coefficient that a constraint holds at 0
 
 
@@ -59,12 +59,13 @@ class Smoother:
         is_term = layout.position[first] == 0
         self._typical = typical**2 / np.bincount(self._pool, is_term).clip(1.0)
         self._pooled, self._factor = 0.2 * self._typical, np.ones(len(first))
-        is_step = layout.kind[first] == "walk"
+        is_step = np.isin(layout.kind[first], HEAVY_TAILED)
         self._pooling = np.where(is_step, _WALK_POOLING, _POOLING)
         self._is_fixed = layout.kind == "fixed"
         self.most_variance = np.full(len(layout.kind), np.inf)
         self._start: Floats | None = None
-        self.noise = 0.5
+        # From a large noise, a faint signal among collinear columns is never found.
+        self.noise = 1e-4
 
     def start_from(self, other: Self) -> None:
         """Take over the variances of a model with the same terms."""
@@ -151,17 +152,6 @@ class Smoother:
             mean = mean.clip(fitted.min() - reach, fitted.max() + reach)
         self.left_out = LeftOut(mean, variance / spare)
 
-    def blind_location(self) -> Floats:
-        """Return locations from which another model cannot read the rows' own targets.
-
-        Leaving a row out moves its location away from its target, most of all for a
-        rare event. Where that step is small, a model of the same columns could single
-        it out, so the fitted location serves.
-        """
-        mean, fitted = self.left_out.mean, self.fitted
-        leverage = np.abs(mean - fitted) / (np.abs(mean - self.response) + 1e-300)
-        return fitted + (mean - fitted) * np.minimum(leverage / _HIGH_LEVERAGE, 1) ** 2
-
     def allow_for_variances(self) -> None:
         """Add the error of the learned variances to the results of the last `fit`."""
         design, p = self.design, self.design.n_joint
@@ -205,23 +195,25 @@ class Smoother:
     ) -> Iterator[tuple[Ints, Posterior]]:
         """Yield each fold's rows, and the posterior without them at fixed variances.
 
-        Unless rows are left out ``whole``, one of many observations loses only its
-        fold's share of them.
+        Unless rows are left out ``whole``, the observations of a repeated one are dealt
+        to the folds in turn. If only its own fold lost any, the estimates of two rows
+        with the same features would tell their targets apart.
         """
         n_folds = folds.max() + 1
-        share = 1.0 if whole else np.ceil(self.n_parts / n_folds) / self.n_parts
-        weight = self.equations.weight * share
+        n_holding = np.ones_like(folds) if whole else np.minimum(self.n_parts, n_folds)
+        weight = self.equations.weight / n_holding
         for fold in range(n_folds):
-            rows = np.flatnonzero(folds == fold)
+            held = np.flatnonzero((fold - folds) % n_folds < n_holding)
             part = Equations.of(
-                self.design.take(rows), self.response[rows], weight[rows]
+                self.design.take(held), self.response[held], weight[held]
             )
-            yield rows, self._constrained(self.equations.without(rows, part))
+            posterior = self._constrained(self.equations.without(held, part))
+            yield np.flatnonzero(folds == fold), posterior
 
-    def without_groups(self, folds: Ints) -> LeftOut:
-        """Return each row's linear predictor without the groups of its fold."""
+    def out_of_fold(self, folds: Ints, whole: bool) -> LeftOut:
+        """Return each row's linear predictor without its fold."""
         mean, variance = np.empty((2, self.design.n_rows))
-        for rows, posterior in self.fold_posteriors(folds, whole=True):
+        for rows, posterior in self.fold_posteriors(folds, whole):
             part = self.design.take(rows)
             mean[rows] = part.times(posterior.coef)
             for run, X in part.blocks():

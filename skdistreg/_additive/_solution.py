@@ -13,6 +13,7 @@ from ._estimates import Estimates
 from ._features import Features
 from ._jackknife import LeftOut
 from ._outcomes import Link, Outcome, log_exposure
+from ._planning import fit_features
 from ._problem import AdditiveProblem, spaced_rows
 from ._sides import Side, summarise
 from ._smoother import LEAST_VARIANCE, Smoother
@@ -30,6 +31,21 @@ class Task(NamedTuple):
     features: Features
     design: Design
     pilot: "Solution | None" = None
+
+    @classmethod
+    def of(cls, problem: AdditiveProblem) -> "Task":
+        """Choose the basis of a problem, and expand its rows."""
+        features = fit_features(problem)
+        return cls(problem, features, Design.of(features, problem))
+
+    def sample(self, size: int) -> "Task":
+        """Return a task of bounded size, whose targets reach as far as this one's."""
+        problem = self.problem
+        if len(problem.y) <= size:
+            return self
+        ends = [problem.y.argmin(), problem.y.argmax()]
+        problem = problem.take(np.union1d(spaced_rows(len(problem.y), size), ends))
+        return Task(problem, self.features, Design.of(self.features, problem))
 
     def smoother(self, typical: float = 1.0) -> Smoother:
         """Return a fresh model of the location."""
@@ -61,7 +77,23 @@ class Task(NamedTuple):
         smoother.allow_for_variances()
         if self.problem.group is None:
             return smoother.left_out
-        return smoother.without_groups(self.problem.folds())
+        return smoother.out_of_fold(self.problem.folds(), whole=True)
+
+    def blind_location(self, smoother: Smoother) -> Floats:
+        """Return locations from which another model cannot read the rows' own targets.
+
+        Fitting a row moves its location towards its target, and leaving it out alone
+        moves it away. For a rare event, a model of the same columns could single either
+        step out.
+        """
+        problem = self.problem
+        if problem.group is not None:
+            return smoother.out_of_fold(problem.folds(), whole=True).mean
+        # Folds that follow the targets' order are the same in any units.
+        order = np.lexsort((smoother.fitted.round(6), problem.y))
+        return smoother.out_of_fold(
+            problem.folds()[np.argsort(order)], whole=False
+        ).mean
 
     def error_weights(self, smoother: Smoother, total_sd: Floats) -> Floats:
         """Return the evidence that each held-out error gives of the errors' shape.
@@ -115,6 +147,7 @@ class Solution:
     """A fitted form of forecast, with its held-out results in standard units.
 
     ``log_likelihood`` is that of the held-out rows, for a transformed target.
+    ``errors`` are their standardised errors, if the smoother's weights hide outliers.
     """
 
     link: Link
@@ -127,6 +160,7 @@ class Solution:
     noise_sd: Floats
     chance: Floats
     log_likelihood: Floats | None = None
+    errors: Floats | None = None
 
     def estimates(self, problem: AdditiveProblem) -> Estimates:
         """Return the held-out estimates of the training rows, without their terms."""
@@ -134,10 +168,13 @@ class Solution:
         location = link.centre + link.scale * self.held_out.mean + problem.offsets
         if link.name == "log":
             location = location + log_exposure(exposure)
+        centre = link.to_target(link.typical(location, exposure))
         return Estimates(
             location=location,
             terms=np.empty((n, 0)),
-            centre=link.typical(location, exposure),
+            beyond=np.empty((n, 0)),
+            centre=centre,
+            centre_within=centre,
             novelty=np.zeros(n),
             noise_sd=link.scale * self.noise_sd,
             model_sd=link.scale * np.sqrt(self.held_out.variance),

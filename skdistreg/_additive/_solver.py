@@ -2,11 +2,12 @@
 
 The dense block is solved by Cholesky's method. The means of the sparse block come from
 conjugate gradients on its Schur complement. Its variances come from Gaussian belief
-propagation, which is exact for a single category and close for crossed ones.
+propagation, which is exact for a single category, with or without random slopes, and
+close for crossed ones.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -16,7 +17,7 @@ from scipy.linalg import lapack
 
 from .._checks import Floats
 from ..distributions._internal import Ints
-from ._design import Design
+from ._design import Bundle, Design
 
 _JITTER = 1e-14  # the least penalty, relative to the diagonal of the Gram matrix
 
@@ -34,12 +35,27 @@ class Posterior:
         The variances of the sparse block.
     factor : float
         It corrects the variance of a row for correlations that are not stored.
+    bundled, covariances : list of ndarray
+        The ``members`` (levels, k) of each `Bundle`, and their covariances.
     """
 
     coef: Floats
     root: Floats
     variances: Floats
     factor: float = 1.0
+    bundled: list[Ints] = field(default_factory=list)
+    covariances: list[Floats] = field(default_factory=list)
+
+    @cached_property
+    def _between_members(self) -> sparse.csr_array:
+        """The covariances of different sparse coefficients of one level."""
+        total = sparse.csr_array((len(self.variances),) * 2)
+        for members, covariance in zip(self.bundled, self.covariances, strict=True):
+            values = covariance * (1 - np.eye(members.shape[1]))
+            places = np.broadcast_arrays(members[:, :, None], members[:, None])
+            entries = values.ravel(), tuple(own.ravel() for own in places)
+            total += sparse.csr_array(entries, total.shape)
+        return total
 
     @cached_property
     def covariance(self) -> Floats:
@@ -58,6 +74,8 @@ class Posterior:
         joint = np.einsum("ij,ij->i", whitened, whitened)
         if rest is not None:
             joint += rest.power(2) @ self.variances
+            if self.bundled:
+                joint += (rest @ self._between_members * rest).sum(axis=1)
         return self.factor * joint
 
 
@@ -67,7 +85,8 @@ class Equations:
 
     X is the dense block, S the sparse one, W the weights and z the response. After
     `solve`, ``cavity`` holds for each entry of S its square times the variance that
-    its coefficient would have without that row.
+    its coefficient would have without that row. For the entries of the ``bundles`` that
+    is 0, and ``bundle_cavities`` holds the variance that each adds to each row.
     """
 
     gram: Floats  # X'WX
@@ -76,7 +95,9 @@ class Equations:
     square: float  # z'Wz
     weight: Floats
     rest: sparse.csr_array | None  # S
+    bundles: list[Bundle]
     cavity: Floats | None = None
+    bundle_cavities: list[Floats] = field(default_factory=list)
 
     @classmethod
     def of(cls, design: Design, response: Floats, weight: Floats) -> Self:
@@ -97,7 +118,9 @@ class Equations:
                 mixed[used] += part.T @ (scaled * root)
         if rest is not None:
             right = np.concatenate([right, rest.T @ weighted])
-        return cls(gram, mixed, right, float(weighted @ response), weight, rest)
+        return cls(
+            gram, mixed, right, float(weighted @ response), weight, rest, design.bundles
+        )
 
     def without(self, rows: Ints, part: "Equations") -> Self:
         """Return the equations less ``part``, which was summed over the given rows."""
@@ -131,15 +154,20 @@ class Equations:
         if self.rest is None:
             coef = root.T @ (root @ self.right)
             return Posterior(coef, np.sqrt(noise) * root, np.zeros(0))
+        variances, covariances = self._propagate(self.rest, prior[p:], noise)
+        inverses = [covariance / noise for covariance in covariances]
+        tolerance = 1e-4 * min(noise, 0.1)
         other = self._sparse_means(
-            self.rest, root, penalty[p:], start, 1e-4 * min(noise, 0.1)
+            self.rest, root, penalty[p:], inverses, start, tolerance
         )
         joint = root.T @ (root @ (self.right[:p] - other @ self.mixed))
-        variances = self._propagate(self.rest, prior[p:], noise)
         # The sparse block's uncertainty acts on the dense block as further noise.
         kept = self.weight / (1 + self.row_cavities() * self.weight / noise)
         root = inverse_root(self.gram * kept.sum() / self.weight.sum(), penalty[:p])
-        return Posterior(np.r_[joint, other], np.sqrt(noise) * root, variances)
+        coef, bundled = np.r_[joint, other], [b.members for b in self.bundles]
+        return Posterior(
+            coef, np.sqrt(noise) * root, variances, 1.0, bundled, covariances
+        )
 
     def fitted_variance(self, of_dense: Floats, noise: float) -> Floats:
         """Return the variance of each row's predictor, given the dense block's."""
@@ -153,15 +181,15 @@ class Equations:
         """Return the variance that the sparse block adds to each left-out row."""
         if self.rest is None or self.cavity is None:
             return np.zeros(len(self.weight))
-        return np.bincount(entry_rows(self.rest), self.cavity, len(self.weight)).astype(
-            np.float64
-        )
+        single = np.bincount(entry_rows(self.rest), self.cavity, len(self.weight))
+        return sum(self.bundle_cavities, single.astype(np.float64))
 
     def _sparse_means(
         self,
         S: sparse.csr_array,
         root: Floats,
         penalty: Floats,
+        inverses: list[Floats],
         start: Floats | None,
         tolerance: float,
     ) -> Floats:
@@ -177,36 +205,83 @@ class Equations:
             own = transposed @ (self.weight * (S @ vector)) + penalty * vector
             return own - through_dense(vector @ self.mixed)
 
+        def nearly_inverse(vector: Floats) -> Floats:
+            result = vector / (diagonal + penalty)
+            for (members, _, _), inverse in zip(self.bundles, inverses, strict=True):
+                result[members] = np.vecdot(inverse, vector[members][:, None])
+            return result
+
         right = self.right[p:] - through_dense(self.right[:p])
         first = np.zeros(q) if start is None else start[p:]
-        return _conjugate_gradients(schur, diagonal + penalty, right, first, tolerance)
+        return _conjugate_gradients(schur, nearly_inverse, right, first, tolerance)
 
-    def _propagate(self, S: sparse.csr_array, prior: Floats, noise: float) -> Floats:
-        rows, columns, squares = entry_rows(S), S.indices, S.data**2
-        precision = self.weight[rows] / noise
-        cavity = np.zeros(S.nnz) if self.cavity is None else self.cavity
-        for _ in range(3):
-            others = np.bincount(rows, cavity, S.shape[0])[rows] - cavity
-            message = squares * precision / (1 + precision * others.clip(0.0))
-            total = np.bincount(columns, message, len(prior))
-            cavity = squares / (
-                1 / prior[columns] + (total[columns] - message).clip(0.0)
-            )
-        self.cavity = cavity
-        return 1 / (1 / prior + total)
+    def _propagate(
+        self, S: sparse.csr_array, prior: Floats, noise: float
+    ) -> tuple[Floats, list[Floats]]:
+        """Return the sparse block's variances, and the covariances of its bundles."""
+        is_single = np.ones(len(prior), dtype=bool)
+        for bundle in self.bundles:
+            is_single[bundle.members] = False
+        rows, columns, squares = (
+            entry_rows(S),
+            S.indices,
+            S.data**2 * is_single[S.indices],
+        )
+        of_row = self.weight / noise
+        precision = of_row[rows]
+        total: np.ndarray = np.zeros(len(prior))
+        cavity = self.cavity = np.zeros(S.nnz) if self.cavity is None else self.cavity
+        self.bundle_cavities = list(self.bundle_cavities) or [
+            0 * of_row for _ in self.bundles
+        ]
+        has_singles = bool(squares.any())
+        for _ in range(3 if has_singles or len(self.bundles) > 1 else 1):
+            if has_singles:
+                others = self.row_cavities()[rows] - cavity
+                message = squares * precision / (1 + precision * others.clip(0.0))
+                total = np.bincount(columns, message, len(prior))
+                self.cavity = cavity = squares / (
+                    1 / prior[columns] + (total[columns] - message).clip(0.0)
+                )
+            covariances = []
+            for i, bundle in enumerate(self.bundles):
+                others = (self.row_cavities() - self.bundle_cavities[i]).clip(0.0)
+                own = _solve_levels(bundle, prior, of_row / (1 + of_row * others))
+                covariances.append(own[0])
+                self.bundle_cavities[i] = own[1]
+        variances = 1 / (1 / prior + total)
+        for bundle, covariance in zip(self.bundles, covariances, strict=True):
+            variances[bundle.members] = covariance.diagonal(0, 1, 2)
+        return variances, covariances
+
+
+def _solve_levels(
+    bundle: Bundle, prior: Floats, precision: Floats
+) -> tuple[Floats, Floats]:
+    """Return each level's covariance, and its variance in each row without that row."""
+    members, codes, basis = bundle
+    (n_levels, k), n = members.shape, len(codes)
+    by_level = sparse.csc_array((precision, codes, np.arange(n + 1)), (n_levels, n))
+    information = np.stack([by_level @ (basis * basis[:, [j]]) for j in range(k)], 1)
+    information *= 1 + _JITTER * np.eye(k)
+    covariance = np.linalg.inv(information + np.eye(k) / prior[members][:, None])
+    variance = sum(
+        np.vecdot(covariance[codes, j], basis) * basis[:, j] for j in range(k)
+    )
+    return covariance, variance / np.maximum(1 - precision * variance, 1e-12)
 
 
 def _conjugate_gradients(
     times: Callable[[Floats], Floats],
-    diagonal: Floats,
+    nearly_inverse: Callable[[Floats], Floats],
     right: Floats,
     start: Floats,
     tolerance: float,
 ) -> Floats:
-    """Solve a positive definite system, with Jacobi's preconditioner."""
+    """Solve a positive definite system, given a preconditioner."""
     solution, residual = start.copy(), right - times(start)
-    direction = residual / diagonal
-    size, enough = residual @ direction, tolerance**2 * (right @ (right / diagonal))
+    direction = nearly_inverse(residual)
+    size, enough = residual @ direction, tolerance**2 * (right @ nearly_inverse(right))
     for _ in range(100):
         if not size > enough:
             break
@@ -215,7 +290,7 @@ def _conjugate_gradients(
             break
         solution += size / curvature * direction
         residual -= size / curvature * image
-        scaled, before = residual / diagonal, size
+        scaled, before = nearly_inverse(residual), size
         size = residual @ scaled
         direction = scaled + size / before * direction
     return solution

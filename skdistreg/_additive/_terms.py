@@ -9,8 +9,22 @@ from .._checks import Floats
 from ..distributions._internal import Bools, Ints
 
 TermKind = Literal[
-    "fixed", "line", "log", "curve", "ramp", "gap", "level", "word", "walk", "group"
+    "fixed",
+    "line",
+    "log",
+    "curve",
+    "ramp",
+    "gap",
+    "level",
+    "word",
+    "walk",
+    "group",
+    "value",
+    "day",
+    "slope",
+    "drift",
 ]
+HEAVY_TAILED = ["walk", "day"]  # each coefficient of these has a variance of its own
 NO_COLUMN = -1  # the owner of the intercept and of the groups' effects
 EACH_COLUMN = -2  # the owner of a term that has one coefficient for each column
 _SIDE_WAVES = 2  # the cosines of a curve that the spread and the hurdle may use
@@ -51,7 +65,7 @@ class Layout:
         term = np.repeat(np.arange(len(terms)), sizes)
         position = np.arange(len(term)) - (np.cumsum(sizes) - sizes)[term]
         kind = kinds[term]
-        is_walk = kind == "walk"
+        is_walk = np.isin(kind, HEAVY_TAILED)
         pool = np.unique(kinds, return_inverse=True)[1][term]
         return cls(
             np.where(columns[term] == EACH_COLUMN, position, columns[term]),

@@ -46,6 +46,8 @@ def fit_link(problem: AdditiveProblem, name: LinkName) -> Link:
         float(centre),
         float(scale),
         float(min(top, 700.0) if name == "log" else top),
+        origin=problem.origin,
+        direction=problem.direction,
     )
 
 
@@ -122,6 +124,8 @@ def fit_transformed(task: Task, name: LinkName, rounds: int) -> Solution:
         held_out=held_out,
         noise_sd=sd,
         chance=np.ones(n),
+        errors=(target - smoother.left_out.mean)
+        / np.sqrt(sd**2 + smoother.left_out.variance),
         log_likelihood=student.log_pdf(standard)
         - np.log(total)
         + log_slope(problem, link),

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from .._calibration import Calibration, HeldOutForecast, fit_favours
 from .._checks import Floats
 from .._encoding import Encoded
 from .._model import AdditiveModel, HeldOut
@@ -40,8 +41,9 @@ class AdditiveRegressor(MethodRegressor[AdditiveModel], MonotonicParameters):
 
     Attributes
     ----------
-    link_ : {"identity", "sqrt", "log"}
-        The scale on which the terms add up.
+    link_ : str
+        The scale on which the terms add up: "identity", "sqrt" or "log". If it applies
+        to the target's distance from some value, it reads like "log(y + 3.2)".
     intercept_ : float
         The location, on that scale, of a row whose terms are all 0.
     {attributes}
@@ -84,8 +86,11 @@ class AdditiveRegressor(MethodRegressor[AdditiveModel], MonotonicParameters):
         queries = self._fitted_model().queries(X, type(self).__name__)
         if not len(queries):
             return np.zeros((0, self.n_features_in_))
-        terms = queries.estimates[0].terms
-        return terms.toarray() if isinstance(terms, sparse.csr_array) else terms
+        estimates = queries.estimates[0]
+        terms = estimates.terms
+        terms = terms.toarray() if isinstance(terms, sparse.csr_array) else terms
+        terms[:, self._model.additive.features.numbers.columns] += estimates.beyond
+        return terms
 
     def _encode(self, source: Source) -> Encoded:
         encoded = super()._encode(source)
@@ -105,6 +110,16 @@ class AdditiveRegressor(MethodRegressor[AdditiveModel], MonotonicParameters):
             )
         fitted = {"link_": model.additive.link, "intercept_": model.additive.intercept}
         return Outcome(model, forecast, {**fitted, "device_": "cpu"})
+
+    def _calibration(self, held: HeldOutForecast, encoded: Encoded) -> Calibration:
+        # Its spread and shape are those of left-out errors already. These rows, unlike
+        # the held ones, depend neither on the seed nor on X_val.
+        order = np.random.RandomState(0).permutation(encoded.rows.n_parts.sum())
+        model, rows = (
+            AdditiveModel(guided=encoded.encoding),
+            HeldOut.of_folds(encoded, order[None]),
+        )
+        return Calibration(favours=fit_favours(model.forecast_held_out(rows, encoded)))
 
     def _model_from_state(self, state: Mapping[str, object]) -> AdditiveModel:
         return AdditiveModel.from_state(state)

@@ -72,7 +72,8 @@ def test_only_unusual_rows_are_novel_and_all_are_finite(fitted):
     later = {"date": pd.Timestamp("2200")}
     for change in ({"x": 1e300}, {"x": -1e300}, {"x": np.nan}, {"kind": "z"}, later):
         rows = X[:20].assign(**change)
-        assert estimate(model, rows).novelty.max() > 0
+        # The date has no effect, so a later one changes nothing.
+        assert (estimate(model, rows).novelty.max() > 0) == (change is not later)
         assert np.isfinite(model.predict_dist(rows).quantile(LEVELS)).all()
 
 
