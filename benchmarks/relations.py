@@ -91,7 +91,7 @@ def tables(n_real: int, n_generated: int) -> Iterator[tuple[str, Task]]:
 
 def against_release(own: pd.DataFrame, released: pd.DataFrame) -> pd.DataFrame:
     """Return the unchanged tables of two runs as pairs."""
-    if released.empty or own.empty:
+    if released.empty or own.equals(released):
         return own[:0]
     old, new = (
         results.query("change == 'another seed'")

@@ -53,7 +53,9 @@ def simple_scores(
 
 def _network(train: Floats, y: Floats, test: Floats) -> Gaussian:
     """Forecast by a small network, with the spread of its held-out errors."""
-    network = MLPRegressor((32,), solver="lbfgs", alpha=3, max_iter=100, random_state=0)
+    network = MLPRegressor(
+        hidden_layer_sizes=[32], solver="lbfgs", alpha=3, max_iter=100, random_state=0
+    )
     model = TransformedTargetRegressor(network, transformer=StandardScaler())
     with warnings.catch_warnings(action="ignore"):  # that it has not converged
         folds = KFold(3, shuffle=True, random_state=0)

@@ -3,6 +3,7 @@
 from ._calibration import Calibration
 from ._change import Change
 from ._diagnostics import Diagnostics
+from ._favours import fit_favours
 from ._held_out import MAX_HELD_OUT, HeldOutForecast, TrainingTargets
 from ._mixing import Mixer, Mixture
 
@@ -15,4 +16,5 @@ __all__ = [
     "Mixer",
     "Mixture",
     "TrainingTargets",
+    "fit_favours",
 ]

@@ -11,9 +11,11 @@ from ..distributions._internal import (
     Affine,
     Block,
     Draws,
+    Favours,
     ModelError,
     ProbitMap,
     Recalibrated,
+    Unchanged,
     collect_at,
     component_likelihoods,
     first_block,
@@ -21,6 +23,7 @@ from ..distributions._internal import (
     recalibrate_draws,
     with_mean,
 )
+from ._favours import fit_favours, lattice_step
 from ._held_out import HeldOutForecast
 from ._levels import fit_level_map
 from ._ranks import score_ranges
@@ -45,12 +48,15 @@ class Calibration:
     keeps_means : bool
         Whether each row's mean is put back, to stay proportional to its exposure, or
         because nothing else holds the total of amounts in time order.
+    favours : Favours or None
+        Factors on the probabilities of a single output's values, before its map.
     """
 
     maps: list[ProbitMap] = field(default_factory=list)
     smoothing: Floats = field(default_factory=DEFAULT_SMOOTHING.copy)
     stretch: float = 1.0
     keeps_means: bool = False
+    favours: Favours | None = None
 
     @classmethod
     def fit(cls, held: HeldOutForecast) -> Self:
@@ -74,7 +80,13 @@ class Calibration:
         ):
             # Their ranks are conditional, or their means could not be put back.
             return cls()
-        scores = collect_at(held.dist, score_ranges, held.ranges(), k, 2)
+        favoured = cls(favours=fit_favours(held))
+        raw, held = held, held.map(favoured.apply)
+        ranges = held.ranges()
+        if is_exact:  # a rating stands for all the values that round to it
+            steps = np.array([lattice_step(y) for y in training.y.T])
+            ranges = ranges + steps[:, None] * [-0.499, 0.499]
+        scores = collect_at(held.dist, score_ranges, ranges, k, 2)
         totals: list[Totals] = []
         if is_exact and not (training.in_time_order or only_stretches):
             totals = Totals.of_outputs(held.for_totals or held)
@@ -88,20 +100,21 @@ class Calibration:
             )
             for j in range(k)
         ]
-        calibration, support = cls(maps), block.support
+        favours = favoured.favours and fit_favours(raw, maps[0])
+        calibration, support = cls(maps, favours=favours), block.support
         is_amount = k == 1 and (support.lower.item(), support.upper.item()) == (
             0,
             np.inf,
         )
         if totals and is_amount and not (support.integer or training.has_exposure):
-            rows, mean = (held.for_totals or held).first(MOST_ROWS), None
+            rows, mean = (raw.for_totals or raw).first(MOST_ROWS), None
             if not block.discrete:  # whose tail reaches beyond any grid of quantiles
                 mean = float(
                     rows.shares @ rows.map(calibration.apply).whole.mean().ravel()
                 )
-            calibration = cls(maps, stretch=totals[0].stretch(maps[0], mean))
+            calibration = replace(calibration, stretch=totals[0].stretch(maps[0], mean))
         if block.discrete and is_exact:
-            some = held.first(_SMOOTHING_ROWS)
+            some = raw.first(_SMOOTHING_ROWS)
             likelihoods = collect_at(
                 some.dist,
                 lambda block, y: component_likelihoods(calibration._draws(block), y),
@@ -116,10 +129,10 @@ class Calibration:
 
     def apply(self, block: Block) -> Block:
         """Return the calibrated forecast."""
-        if not self.maps:
+        if not (self.maps or self.favours):
             return block
         if block.n_outputs == 1:
-            calibrated = Recalibrated(block, self.maps[0], self.smoothing)
+            calibrated = self._recalibrated(block)
             if self.stretch != 1:
                 return Affine(calibrated, np.full((1, 1, 1), self.stretch))
             return _with_means_of(block, calibrated) if self.keeps_means else calibrated
@@ -128,9 +141,14 @@ class Calibration:
         factor = 1 / np.array([m.curve.slope(np.zeros(1)) for m in self.maps])
         return Affine(block, factor, shift=(1 - factor) * block.mean()[..., None])
 
+    def _recalibrated(self, block: Block) -> Recalibrated:
+        levels = self.maps[0] if self.maps else Unchanged()
+        own = self.favours.level_map(block, levels) if self.favours else levels
+        return Recalibrated(block, own, self.smoothing)
+
     def _draws(self, block: Block) -> Draws:
         if block.n_outputs == 1:
-            return Recalibrated(block, self.maps[0], self.smoothing).draws()
+            return self._recalibrated(block).draws()
         return recalibrate_draws(block, self.maps, self.smoothing)
 
 

@@ -60,7 +60,7 @@ class Diagnostics:
         entry = held.rows.entry
         dist = held.dist if entry is None else held.dist.given_above(entry.clip(-1e300))
         covered, crps, means = collect_at(dist, measure, held.ranges(), 3).T
-        crps *= max(held.gain, 1.0)  # tuning on these rows has flattered them
+        crps *= held.gain
         coverage, skill, ratio = float(shares @ covered), math.nan, math.nan
         faults, sure = [], float(stdtrit(max(n - 2, 0.1), _CONFIDENCE))
         noise = math.sqrt(_COVERAGE * (1 - _COVERAGE) / n)

@@ -100,7 +100,11 @@ class HeldOutForecast:
         ensemble = (
             None if self.ensemble is None else map_blocks(self.ensemble, function)
         )
-        return replace(self, dist=map_blocks(self.dist, function), ensemble=ensemble)
+        dist, more = (
+            map_blocks(self.dist, function),
+            self.for_totals and self.for_totals.map(function),
+        )
+        return replace(self, dist=dist, ensemble=ensemble, for_totals=more)
 
     def ranges(self) -> Floats:
         """Return the range, (n, k, 2), in which each target lies."""

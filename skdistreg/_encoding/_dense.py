@@ -1,7 +1,8 @@
 """Encode the columns of a table as one matrix, [continuous | plain | codes]."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -40,6 +41,18 @@ class DenseEncoding:
     columns: list[FittedColumn]
     whitening: Whitening | None
     later: list[LaterLevels] = field(default_factory=list)
+
+    def unscaled(self, hidden: Container[int]) -> Self:
+        """Return the encoding that passes numbers on as they are."""
+        columns = [
+            replace(spec, as_given=True)
+            if isinstance(spec, MeasureColumn)
+            and spec.kind == "number"
+            and j not in hidden
+            else spec
+            for j, spec in enumerate(self.columns)
+        ]
+        return replace(self, columns=columns)
 
     def with_all_levels(self, j: int) -> CategoryColumn:
         """Return a categorical column's description, with its later levels as well."""
@@ -104,8 +117,9 @@ def encode_dense(
     encoding: DenseEncoding,
     index: NDArray[np.intp],
     dtype: DTypeLike,
+    limits: Mapping[int, list[float]],
 ) -> NDArray[np.floating]:
-    """Encode the rows ``index`` of parsed columns."""
+    """Encode the rows ``index`` of parsed columns, some of them within ``limits``."""
     specs, layout, copies = encoding.columns, encoding.layout, encoding.whitening
     by_level = {
         j: spec.encode_levels(column.levels)
@@ -120,7 +134,9 @@ def encode_dense(
         for j, (column, spec) in enumerate(zip(columns, specs, strict=True)):
             parts: Iterable[NDArray[np.generic]]
             if isinstance(spec, MeasureColumn):
-                parts = encode_measure(_floats(column, rows), spec, encoding.condition)
+                parts = encode_measure(
+                    _floats(column, rows), spec, encoding.condition, limits.get(j)
+                )
             else:
                 assert isinstance(column, Labels)
                 codes = column.codes[rows]

@@ -22,10 +22,11 @@ from .._table._constraints import read_monotonic
 from .._table._duplicates import duplicates_share
 from .._table._observed import Ints, Observed
 from .._table._parsing import Kind, declared_categories, found_categories, parse_sparse
-from .._table._reading import Table, is_empty, read_matching_table
+from .._table._reading import Table, flatten_rows, is_empty, read_matching_table
 from .._table._support import DeclaredSupport, declare_support
 from ._baseline import Baseline
 from ._dense import DenseEncoding, encode_dense
+from ._gaps import GapFiller
 from ._guide import Guide
 from ._input_warnings import (
     check_time_zones,
@@ -64,11 +65,19 @@ class Encoding:
         default_factory=dict
     )  # whose clocks dates are read by
     monotonic: list[int] | None = None  # each column's direction, if any has one
+    gap_filler: GapFiller | None = None
+    orders: dict[int, list[str]] = field(default_factory=dict)  # see `Dataset`
+    row_shape: list[int] | None = None
 
     @property
     def layout(self) -> Layout:
         layout, n_added = self.inputs.layout, self.guide.n_features if self.guide else 0
         return replace(layout, n_plain=layout.n_plain + n_added)
+
+    @property
+    def scales_inputs(self) -> bool:
+        columns = getattr(self.inputs, "columns", [])
+        return not any(getattr(column, "as_given", False) for column in columns)
 
     @property
     def n_outputs(self) -> int:
@@ -82,7 +91,8 @@ class Encoding:
     @property
     def is_categorical(self) -> NDArray[np.bool_]:
         """One flag for each input column."""
-        return np.array(self.kinds) == "category"
+        is_ordered = np.isin(np.arange(self.n_features), list(self.orders))
+        return (np.array(self.kinds) == "category") | is_ordered
 
     @property
     def declared(self) -> DeclaredSupport:
@@ -112,6 +122,11 @@ class Encoding:
         queries = self._queries(
             parsed, table, np.arange(count_rows(parsed)), np.float64
         )
+        if self.gap_filler and isinstance(parsed, list):
+            rows, tables = self.gap_filler.fill(parsed)
+            index = np.arange(len(rows))
+            fills = [self._queries(own, table, index, np.float64) for own in tables]
+            queries = replace(queries, filled=rows, fills=fills)
         return replace(queries, later_dates=self._later_dates(parsed, table))
 
     def read(
@@ -170,26 +185,19 @@ class Encoding:
             estimates = (
                 self.guide.estimate(take_rows(parsed, index)) if self.guide else []
             )
-        centre = novelty = None
-        if estimates:
-            centre = np.column_stack([own.centre for own in estimates])
-            novelty = np.column_stack([own.novelty for own in estimates])
 
         def queries(
             shown: Parsed, shift: Floats | float, factor: Floats | float
         ) -> Queries:
             """Return the rows, for a method that learns ``(y - shift) * factor``."""
             features = self._encode(shown, index, dtype, estimates)
-            if centre is None or novelty is None:
+            if not estimates:
                 return Queries(features)
-            return Queries(
-                features,
-                None,
-                None,
-                estimates,
-                (centre - shift) * factor,
-                novelty * factor,
+            centre, within, novelty = np.transpose(
+                [(e.centre, e.centre_within, e.novelty) for e in estimates], (1, 2, 0)
             )
+            guided = (centre - shift) * factor, (within - shift) * factor
+            return Queries(features, None, None, estimates, *guided, novelty * factor)
 
         if (baseline := self.baseline) is None:
             return queries(parsed, 0.0, 1.0)
@@ -284,7 +292,7 @@ class Encoding:
         return [column.kind for column in self.inputs.columns]
 
     def _read(self, X: TableLike, owner: str, name: str) -> Table:
-        names = self.feature_names
+        X, names = flatten_rows(X, self.row_shape, name), self.feature_names
         return read_matching_table(
             X, owner, name, self.n_features, names, self.column_labels
         )
@@ -295,7 +303,7 @@ class Encoding:
         if self.sparse and table.is_sparse:
             return parse_sparse(table.data[kept], table)
         columns, kinds = kept_columns(table, kept), self.kinds
-        parsed = parse_columns(table, columns, kinds, self.zones)
+        parsed = parse_columns(table, columns, kinds, self.zones, self.orders)
         if isinstance(self.inputs, SparseEncoding):
             return parse_sparse(np.array(parsed, dtype=np.float64).T, table)
         check_time_zones(table, columns, kinds, self.zoned)
@@ -308,7 +316,8 @@ class Encoding:
     ) -> Features:
         if isinstance(self.inputs, SparseEncoding):
             return encode_sparse(parsed, self.inputs, index, dtype)
-        features = encode_dense(parsed, self.inputs, index, dtype)
+        limits = self.guide and self.guide.limits
+        features = encode_dense(parsed, self.inputs, index, dtype, limits or {})
         if not (self.guide and self.guide.replaced):
             return features
         first_code = features.shape[1] - len(self.layout.cardinalities)

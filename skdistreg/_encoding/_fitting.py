@@ -13,6 +13,7 @@ from .._table._parsing import has_category_dtype
 from ._baseline import Baseline
 from ._dense import DenseEncoding, fit_dense
 from ._encoding import Encoding
+from ._gaps import GapFiller
 from ._guide import Guide
 from ._input_warnings import (
     check_time_zones,
@@ -66,7 +67,9 @@ class Encoded:
         return replace(self, encoding=encoding, rows=rows, validation=validation)
 
 
-def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encoded:
+def encode_dataset(
+    dataset: Dataset, *, condition: bool, adapts: bool, scales: bool = True
+) -> Encoded:
     """Learn the encoding of a training set, and encode it.
 
     Parameters
@@ -79,6 +82,8 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
         Whether an end of the targets on which they pile up counts as a bound, and an
         additive model guides the methods. A time order or a constraint needs that
         anyway.
+    scales : bool
+        Whether to scale numbers at all.
     """
     rows, kinds = dataset.rows, dataset.kinds
     table, parsed, merged = rows.table, rows.parsed, rows.merged
@@ -103,12 +108,23 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
         warn_of_bad_dates(dataset, guide.models[0].features.clocks)
 
     inputs: DenseEncoding | SparseEncoding
-    zoned = None
+    zoned = gap_filler = None
     if isinstance(parsed, list):
         inputs = fit_dense(parsed, kinds, merged, condition, hidden, constrained)
+        inputs = inputs if scales else inputs.unscaled(hidden)
         zoned = check_time_zones(table, dataset.raw, kinds)
         meant = [not dataset.from_dtype or has_category_dtype(c) for c in dataset.raw]
         warn_of_lost_columns(table, parsed, meant, inputs, merged)
+        if adapts:
+            roles = dataset.offset, dataset.exposure
+            numbers = [
+                j
+                for j, kind in enumerate(kinds)
+                if kind in ("number", "duration") and j not in roles
+            ]
+            gap_filler = GapFiller.fit(
+                [c[merged.index] for c in parsed], numbers, constrained
+            )
     else:
         inputs = fit_sparse(parsed, merged)
         inputs.scale[constrained] = 0.0
@@ -127,6 +143,9 @@ def encode_dataset(dataset: Dataset, *, condition: bool, adapts: bool) -> Encode
         guide=guide,
         zones=dataset.zones,
         monotonic=None if dataset.monotonic is None else dataset.monotonic.tolist(),
+        gap_filler=gap_filler,
+        orders=dataset.orders,
+        row_shape=dataset.row_shape,
     )
     encoded = encoding.encode_rows(rows, remainder, [fit.out_of_fold for fit in fits])
     left_out = fits[0].left_out if len(fits) == 1 else None
@@ -163,8 +182,13 @@ def encode_further(
             signs,
         )
         fresh, fits = Guide.fit(dataset, remainder.observed, support, replaces=False)
-        encoding = replace(encoding, guide=replace(guide, models=fresh.models))
+        limits = None if guide.limits is None else fresh.limits
+        encoding = replace(
+            encoding, guide=replace(guide, models=fresh.models, limits=limits)
+        )
         estimates = [fit.out_of_fold for fit in fits]
+    elif guide:  # the method learns from rows that the guide has not seen
+        encoding = replace(encoding, guide=replace(guide, limits=None))
     rows = encoding.encode_rows(distinct, remainder, estimates)
     encoding = encoding.having_seen(rows)
     return Encoded(encoding, rows, None, distinct.late, declared.in_time_order)

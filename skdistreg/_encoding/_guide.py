@@ -12,9 +12,10 @@ from typing import Self
 import numpy as np
 
 from .._additive import Additive, AdditiveFit, AdditiveProblem, Estimates, fit_additive
+from .._additive._features import as_columns
 from .._checks import Floats
 from .._table import Dataset
-from .._table._columns import Parsed, take_rows
+from .._table._columns import Parsed, numbers_of, take_rows
 from .._table._observed import Observed
 from .._table._reading import Labels
 from .._table._support import DeclaredSupport
@@ -28,11 +29,14 @@ class Guide:
 
     The effects of the ``replaced`` ones are features. Those that ``name_groups`` have
     no effect in a new group, and a method that saw them would think that it knew one.
+    A guide that has ``limits``, the ranges of the numbers, leads the methods where rows
+    are novel: they see a number within its range, and the guide says how it goes on.
     """
 
     models: list[Additive]
     replaced: list[int]
     name_groups: list[int]
+    limits: dict[int, list[float]] | None = None
 
     @classmethod
     def fit(
@@ -87,12 +91,29 @@ class Guide:
                 replaced += np.setdiff1d(
                     fits[0].model.clocks, dataset.constrained
                 ).tolist()
-        return cls([fit.model for fit in fits], replaced, name_groups), fits
+        limits = {
+            j: [float(np.nanmin(values)), float(np.nanmax(values))]
+            for j in fits[0].model.features.values(as_columns(parsed))
+            for values in [numbers_of(parsed, j)]
+        }
+        return cls([fit.model for fit in fits], replaced, name_groups, limits), fits
 
     @property
     def n_features(self) -> int:
         """The number of features that it adds."""
         return len(self.models) * (len(self.replaced) + bool(self.replaced))
+
+    @property
+    def is_timeless(self) -> bool:
+        """Whether the table tells the time, and no model has found that to matter."""
+        return all(
+            features.clocks
+            and not any(r.is_calendar for r in features.recurring)
+            and {clock.column for clock in features.clocks}.isdisjoint(
+                [*features.numbers.columns, *(s.column for s in features.slopes)]
+            )
+            for features in (model.features for model in self.models)
+        )
 
     def estimate(self, parsed: Parsed) -> list[Estimates]:
         """Return each model's estimates of some rows."""
@@ -102,6 +123,6 @@ class Guide:
         """Return the replaced columns' effects, and how uncertain the rows are."""
         columns = []
         for model, own in zip(self.models, estimates, strict=True):
-            error = np.hypot(own.model_sd, own.novel_sd)
+            error = np.hypot(own.model_sd, own.novel_sd * (model.continuation is None))
             columns += [np.c_[own.terms[:, self.replaced], error] / model.scale.scale]
         return soft_clip(np.nan_to_num(np.hstack(columns)))

@@ -38,6 +38,7 @@ class MeasureColumn:
     latest: float | None = None  # the last date in fit
     holds: bool = False  # whether later values count as the latest; format 2 only
     plausible: list[float] | None = None  # the ends beyond which a value is far out
+    as_given: bool = False  # whether the values are passed on without the scaling
 
     def groups(self) -> list[Group]:
         """Return the group of each feature that `encode_measure` yields."""
@@ -86,13 +87,17 @@ def fit_measure(
 
 
 def encode_measure(
-    values: Floats, spec: MeasureColumn, condition: bool
+    values: Floats, spec: MeasureColumn, condition: bool, limits: list[float] | None
 ) -> Iterator[Floats | NDArray[np.bool_]]:
     """Yield the scaled values, the flag for missing ones, and the calendar cycles."""
     missing = np.isnan(values)
-    if spec.scaling:
+    if spec.as_given:
+        yield np.nan_to_num(values)
+    elif spec.scaling:
         held = np.minimum(values, spec.latest or 0.0) if spec.holds else values
-        z = standardise(held, spec.scaling)
+        z = standardise(
+            held.clip(limits[0], limits[1]) if limits else held, spec.scaling
+        )
         z[missing] = 0.0
         yield soft_clip(z) if condition else z
     elif spec.group:

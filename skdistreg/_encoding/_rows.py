@@ -30,10 +30,12 @@ class Queries:
         If there is an exposure, the same rows with one that is typical of training.
     estimates : list of Estimates
         If there is a `Guide`, its estimates of each output.
-    centre, novelty : ndarray of shape (n, k), or None
+    centre, centre_within, novelty : ndarray of shape (n, k), or None
         The same fields of those, for the part of the target that a method learns.
     later_dates : str or None
         The title of a column that mostly lies beyond the training dates.
+    filled, fills : ndarray, list of Queries
+        The rows whose gaps a `GapFiller` fills, and those rows with each of its fills.
     """
 
     features: Features
@@ -41,8 +43,11 @@ class Queries:
     at_usual_exposure: "Queries | None" = None
     estimates: list[Estimates] = field(default_factory=list)
     centre: Floats | None = None
+    centre_within: Floats | None = None
     novelty: Floats | None = None
     later_dates: str | None = None
+    filled: Ints | None = None
+    fills: list["Queries"] = field(default_factory=list)
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -50,15 +55,15 @@ class Queries:
     def take(self, rows: Ints) -> "Queries":
         """Return the given rows."""
         usual = self.at_usual_exposure
-        centre, novelty = (
-            a if a is None else a[rows] for a in (self.centre, self.novelty)
-        )
+        guided = self.centre, self.centre_within, self.novelty
+        centre, within, novelty = (a if a is None else a[rows] for a in guided)
         return Queries(
             self.features[rows],
             self.effects and self.effects.take(rows),
             None if usual is None else usual.take(rows),
             [estimates.take(rows) for estimates in self.estimates],
             centre,
+            within,
             novelty,
         )
 

@@ -82,9 +82,13 @@ device_ : str
     def _model_from_state(self, state: Mapping[str, object]) -> FittedModel:
         """Undo the model's ``to_state``. The parameters have been restored."""
 
-    @property
-    def _calibrates(self) -> bool:
-        return bool(getattr(self, "calibrate", False))
+    def _calibration(self, held: HeldOutForecast, encoded: Encoded) -> Calibration:
+        """Return the calibration of a raw model with these held-out forecasts."""
+        return (
+            Calibration.fit(held)
+            if getattr(self, "calibrate", False)
+            else Calibration()
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -157,8 +161,8 @@ device_ : str
             replace(outcome.model, validated_at_random=at_random),
             outcome.held,
         )
-        if held and finish and self._calibrates:
-            model = replace(model, calibration=Calibration.fit(held))
+        if held and finish:
+            model = replace(model, calibration=self._calibration(held, encoded))
             held = held.map(model.calibration.apply)
         diagnostics = Diagnostics.of(held if finish else None, source.owner)
         self._commit(model, outcome.attributes | {"_diagnostics": diagnostics})

@@ -24,7 +24,7 @@ class _SamplingRegressor(NetworkRegressor, MonotonicParameters):
         "auto",
         auto_or(count(high=10_000)),
         """The length of a noise vector. "auto" is one per output, up to 32, or 4 for
-        several heads on a single output.""",
+        a single output.""",
         fixes_weights=True,
     )
     sampler_layer_sizes: Sequence[int] | Auto = parameter(

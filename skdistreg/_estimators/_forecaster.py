@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin
 from .._censoring import is_censored
 from .._checks import Floats, Seed, check_sample_weight, read_target64
 from .._table import TableLike
+from .._table._observed import check_row_order
 from ..distributions import Distribution
 from ..distributions._internal import count_outputs, output_shape
 from ._foreign import read_object
@@ -175,6 +176,7 @@ class ForecasterMixin(RegressorMixin, ABC):
         float
             It judges the means alone; :meth:`score_crps` judges the whole forecast.
         """
+        check_row_order(X, {"y": y, "sample_weight": sample_weight})
         return super().score(X, read_target64(y), sample_weight)
 
     def score_nll(
@@ -199,6 +201,7 @@ class ForecasterMixin(RegressorMixin, ABC):
         float
             In nats. Infinite only if a target lies outside the declared support.
         """
+        check_row_order(X, {"y": y, "sample_weight": sample_weight})
         return -mean_score(self._forecast(X), Distribution.logpdf, y, sample_weight)
 
     def score_crps(
@@ -220,4 +223,5 @@ class ForecasterMixin(RegressorMixin, ABC):
         float
             In the target's units.
         """
+        check_row_order(X, {"y": y, "sample_weight": sample_weight})
         return mean_score(self._forecast(X), Distribution.crps, y, sample_weight)

@@ -58,7 +58,11 @@ validation_loss_curve_ : ndarray of shape (n_checks, n_members), or None
 max_iter_, batch_size_, n_iter_no_change_ : int
     The values in use. The last is None without early stopping.
 validation_fraction_ : float
-    The share of the rows that each member held out."""
+    The share of the rows that each member held out.
+scale_inputs_ : bool
+    Whether numbers were standardised.
+backbones_ : list of torch.nn.Module
+    Trained copies of the ``backbone``, one for each member, if there is one."""
 
     _progress: Progress
 
@@ -131,6 +135,9 @@ validation_fraction_ : float
                 )
             condition = bool(self.condition_features) and self.backbone is None
             adapts = bool(self.calibrate) and not streaming
+            if self.backbone is not None:
+                scales = self._scales_inputs(self.backbone, source.train.X)
+                declared = replace(declared, has_backbone=True, scales_inputs=scales)
             return source.encoded(declared, condition=condition, adapts=adapts)
         if source.validation:
             declared = replace(declared, late_share=0.0)
@@ -139,6 +146,19 @@ validation_fraction_ : float
             model.encoding, source.train, declared, source.owner, grows
         )
         return replace(encoded, validation=source.validation_rows(encoded.encoding))
+
+    def _scales_inputs(self, backbone: torch.nn.Module, X: TableLike) -> bool:
+        if not isinstance(self.scale_inputs, str):
+            return bool(self.scale_inputs)
+        is_frozen = not all(weight.requires_grad for weight in backbone.parameters())
+        return not (is_frozen or len(getattr(X, "shape", ())) > 2)
+
+    @property
+    def backbones_(self) -> list[torch.nn.Module]:
+        """Trained copies of the ``backbone`` on the CPU, one for each member."""
+        if self.backbone is None:
+            raise AttributeError("backbones_ needs a backbone.")
+        return self._fitted_model().predictor.trained_backbones()
 
     @plain_torch(gradients=False)
     def _fit_method(
@@ -154,6 +174,13 @@ validation_fraction_ : float
             options = replace(options, early_stopping=False)
         device, encoding = resolve_device(self.device), encoded.encoding
         chosen = self._method.resolve(values, encoding.n_outputs)
+        if start:  # "auto" keeps the sizes that the weights have
+            fixed = [k for k in chosen if declarations(type(self))[k].fixes_weights]
+            chosen |= {
+                k: getattr(start.predictor.method, k)
+                for k in fixed
+                if values[k] is None
+            }
         method = fill_fields(self._method, values | chosen | {"encoding": encoding})
         if start:
             self._check_unchanged(method, start.predictor.method, source.train.X)
@@ -198,6 +225,7 @@ validation_fraction_ : float
             fitted |= self._extended_curves(history)
         fitted |= {f"{name}_": value for name, value in chosen.items()}
         progress = replace(progress, optimizer=history.resume if streaming else None)
+        fitted["scale_inputs_"] = encoding.scales_inputs
         fitted |= {"device_": str(device), "_progress": progress}
         return Outcome(model, forecast, fitted)
 

@@ -238,9 +238,15 @@ class NetworkParameters(MethodParameters, TimedParameters):
         None,
         Check("torch.nn.Module", _has_backbone),
         """Your own trunk, in place of the one described by the parameters above. It
-        maps standardised rows (n, d) to features (n, ...). Each member trains a
-        copy.""",
+        maps rows (n, ...) to features (n, ...), so X may have more than two axes. Each
+        member trains a copy.""",
         fixes_weights=True,
+    )
+    scale_inputs: bool | Auto = parameter(
+        "auto",
+        auto_or(flag),
+        """Whether a ``backbone`` gets standardised columns. "auto" does not if it has
+        frozen weights, or if X has more than two axes.""",
     )
     solver: str = parameter(
         "soap",

@@ -75,7 +75,12 @@ class Source:
 
         def encode() -> Encoded:
             dataset = self.dataset(declared)
-            encoded = encode_dataset(dataset, condition=condition, adapts=adapts)
+            encoded = encode_dataset(
+                dataset,
+                condition=condition,
+                adapts=adapts,
+                scales=declared.scales_inputs,
+            )
             if (validation := self.validation_rows(encoded.encoding)) is None:
                 return encoded
             return replace(encoded, validation=validation, left_out=None)

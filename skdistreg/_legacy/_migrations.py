@@ -59,4 +59,5 @@ def _from_format_2(kind: type, state: State) -> State:
 MIGRATIONS: dict[int, Callable[[type, State], State]] = {
     1: _from_format_1,
     2: _from_format_2,
+    3: lambda kind, state: state,  # format 4 only adds fields
 }

@@ -22,6 +22,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._checks import check_sample_weight, read_array
 from .._table import Declared, Given, TableLike
+from .._table._observed import check_row_order
 from .._table._reading import read_table
 from .._threads import callers_threads
 from .._warning import each_warning_once, run_in_workers
@@ -319,6 +320,7 @@ def _prepare(
         labels = params.pop("groups", groups)
     if labels is not None and requests_groups(model):
         params["groups"] = labels
+    check_row_order(X, {"y": y, "groups": labels} | params)
     read_array(y, "y")  # another library's model might use masked values
     X, y, groups = indexable(indexable_table(X, type(model).__name__), y, labels)
     return X, y, list_splits(cv, X, y, groups), params

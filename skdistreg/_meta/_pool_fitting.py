@@ -272,7 +272,7 @@ def _mixed(
         for_totals=None,
         dist=mix([part.dist for part in held]),
         ensemble=mix([part.whole for part in held]),
-        gain=float(mixture.mean @ [max(part.gain, 1.0) for part in held]),
+        gain=float(mixture.mean @ [part.gain for part in held]),
     )
 
 

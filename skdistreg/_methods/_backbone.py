@@ -1,6 +1,7 @@
 """The user's own module as the trunk."""
 
 import copy
+import math
 from contextlib import nullcontext
 
 import torch
@@ -22,11 +23,13 @@ def copy_module(module: nn.Module) -> nn.Module:
 
 
 def member_backbone(
-    n_members: int, backbone: nn.Module, n_inputs: int
+    n_members: int, backbone: nn.Module, n_inputs: int, row_shape: list[int] | None
 ) -> tuple[nn.Module, int]:
     """Return a copy of the backbone for each member, and the width of its output."""
     template = copy_module(backbone).to("cpu", torch.float32).eval()
-    probe = torch.zeros(2, n_inputs, dtype=torch.float32)
+    if row_shape and math.prod(row_shape) != n_inputs:
+        raise ValueError("An X of more than two axes must hold numbers, without gaps.")
+    probe = torch.zeros(2, *(row_shape or [n_inputs]), dtype=torch.float32)
     # Only lazy layers draw numbers here, so other forecasts wait for no other fit.
     lazy = any(map(nn.parameter.is_lazy, template.parameters()))
     own = borrowed_generators(0, probe.device) if lazy else nullcontext()
@@ -40,7 +43,9 @@ def member_backbone(
         ) from error
     if not isinstance(out, torch.Tensor) or out.shape[:1] != (2,):
         raise ValueError("backbone must return one tensor, with an entry for each row.")
-    return MemberCopies(n_members, template), out[0].numel()
+    copies = MemberCopies(n_members, template)
+    copies._row_shape = row_shape
+    return copies, out[0].numel()
 
 
 def settle_precision(network: nn.Module) -> None:

@@ -107,7 +107,9 @@ class Method(ABC):
             )
             width = mlp.out_features
         else:
-            trunk, width = member_backbone(n_members, backbone, embedding.out_features)
+            trunk, width = member_backbone(
+                n_members, backbone, embedding.out_features, self.encoding.row_shape
+            )
         head = self.head(n_members, width, generator)
         network = Network(embedding, trunk, head)
         if self.has_prior and self.location_output is not None:

@@ -108,6 +108,13 @@ class Networks:
         parts = [self.network(self._inputs(features[chunk])).cpu() for chunk in chunks]
         return torch.cat(parts, dim=1)
 
+    def trained_backbones(self) -> list[nn.Module]:
+        """Return each member's copy of the user's trunk, in evaluation mode."""
+        with plain_torch(gradients=False):
+            network = build_network(self.method, self.backbone, self.weights)
+            trunk = next(m for m in network.modules() if isinstance(m, MemberCopies))
+            return [trunk._of_member(member) for member in range(self.n_members)]
+
     @cached_property
     def network(self) -> nn.Module:
         """The network, in the precision of its forecasts."""

@@ -67,7 +67,7 @@ class Sampling(Method):
         automatic = {
             "n_heads": n_heads,
             "n_draws": max(2, (16 if single and cls.weighted else 32) // n_heads),
-            "noise_dim": 4 if shallow else min(n_outputs, 32),
+            "noise_dim": 4 if single else min(n_outputs, 32),
             "sampler_layer_sizes": [32 if n_outputs < 5 else 64] * (2 - shallow),
             "n_predict_draws": max(8, 2 ** (most_draws // pooled).bit_length() // 2),
         }

@@ -24,7 +24,8 @@ from ..distributions._internal import (
 )
 from ._finish import Finish
 from ._model import Model
-from ._prior import Prior, RateBlend, widen_novel_rows
+from ._novelty import follow_guide
+from ._prior import Prior, RateBlend
 
 Fitted = TypeVar("Fitted", bound=Predictor)
 
@@ -73,7 +74,7 @@ class MemberModel(Model, Generic[Fitted]):
         members = self.predictor.members(features, places)
         members = prior.added(members, queries, target) if prior else members
         knows_novelty = not (isinstance(self.predictor, Networks) or prior)
-        return widen_novel_rows(members, queries, self.encoding, knows_novelty)
+        return follow_guide(members, queries, self.encoding, knows_novelty)
 
     def additive_mean(self, queries: Queries) -> Floats:
         """Return the guide's means, (n, 1)."""

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 import torch
 
-from .._calibration import Calibration
+from .._calibration import Calibration, Mixture
 from .._encoding import Encoding, Queries
 from .._table import TableLike
 from .._threads import one_thread
 from .._warning import warn_user
 from ..distributions import Distribution
-from ..distributions._internal import Block, Ints, lazy
+from ..distributions._internal import Block, Ints, combine, concatenate, lazy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,7 +67,13 @@ class Model(ABC):
         if not len(queries):
             return Distribution.from_draws(np.zeros((1, 1, *self._target_shape)))[:0]
         source = partial(self._on_device(device, len(queries))._block, queries)
-        return lazy(source, len(queries), self.row_floats)
+        dist = lazy(source, len(queries), self.row_floats)
+        if queries.filled is None or not queries.fills:
+            return dist
+        fills = [self.distribution(own, device) for own in queries.fills]
+        mixed = combine(fills, Mixture.equal(len(fills)).mix)
+        others = np.setdiff1d(np.arange(len(queries)), queries.filled)
+        return concatenate([dist[others], mixed], [others, queries.filled])
 
     @property
     def _target_shape(self) -> tuple[int, ...]:

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from .._checks import Floats
-from .._encoding import Encoded, Encoding, Features, Queries, Rows
+from .._encoding import Encoded, Features, Queries, Rows
 from .._encoding._targets import TargetEncoding, standardise_targets
 from .._methods import Members
 
-_FARTHEST = 1e4  # in standardised units
+FARTHEST = 1e4  # in standardised units
 _MOST_ON_BOUNDS = 0.05  # the share of the targets whose mass a shift may blur
 _OWN_RATE_SD = 0.3  # the prior's, for the share of a method's own rate
 
@@ -45,7 +45,10 @@ class Prior:
         on_bounds = encoding.targets.support.at_bound(rows.y[..., None]).any((1, 2))
         is_piled = np.average(on_bounds, weights=weight) > _MOST_ON_BOUNDS
         names_groups = encoding.guide and encoding.guide.name_groups
-        is_needed = bool(encoded.in_time_order or names_groups or encoding.monotonic)
+        follows_time = (
+            encoded.in_time_order and encoding.guide and not encoding.guide.is_timeless
+        )
+        is_needed = bool(follows_time or names_groups or encoding.monotonic)
         if not is_input and (is_piled or not is_needed):
             return None
         values = cls(np.zeros(1), is_input, is_needed).at(
@@ -57,8 +60,8 @@ class Prior:
 
     def at(self, queries: Queries, target: TargetEncoding) -> Floats:
         """Return the standardised prior (n, k) of some rows."""
-        assert queries.centre is not None
-        values = target.from_units(queries.centre).clip(-_FARTHEST, _FARTHEST)
+        assert queries.centre_within is not None
+        values = target.from_units(queries.centre_within).clip(-FARTHEST, FARTHEST)
         return (values - self.center) * ~target.constant
 
     def features(self, queries: Queries, target: TargetEncoding) -> Features:
@@ -87,38 +90,6 @@ class Prior:
             return members
         members, prior = members.on_scale_of_training(target), self.at(queries, target)
         return replace(members, values=members.values + prior[:, None, None])
-
-
-def widen_novel_rows(
-    members: Members, queries: Queries, encoding: Encoding, knows_novelty: bool
-) -> Members:
-    """Add the variance of a new level, an unforeseen gap, a later date or a far value.
-
-    If the method ``knows_novelty``, it has widened such rows by itself, and that
-    counts.
-    """
-    if queries.novelty is None or queries.centre is None or not queries.novelty.any():
-        return members
-    target, novel = encoding.targets, np.flatnonzero(queries.novelty.any(axis=1))
-    # A width that followed the centre would follow the constrained columns too.
-    centre = target.center if encoding.monotonic else queries.centre[novel]
-    with np.errstate(invalid="ignore"):
-        steps = [
-            target.from_units(centre + side * queries.novelty[novel])
-            - target.from_units(centre)
-            for side in (-1, 1)
-        ]
-    extra = np.nan_to_num(np.abs(steps).min(axis=0), nan=_FARTHEST).clip(0, _FARTHEST)
-    some = members.take(novel).on_scale_of_training(target)
-    ratio = np.sqrt(2 / np.pi) * extra / (some.deviation() + 1e-9)
-    some = some.widened(np.maximum(ratio, 1) if knows_novelty else np.hypot(ratio, 1))
-    widened = members.map(np.array)
-    widened.values[novel] = (
-        some.values if members.standardised else target.to_units(some.values)
-    )
-    if widened.scales is not None:
-        widened.scales[novel] = some.scales
-    return widened
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ._modules import pack_module, unpack_module
 Requests = dict[str, dict[str, object]]  # the arguments of each set_{method}_request
 
 # To change the meaning of what estimators store, raise this and add a migration.
-FORMAT = 3
+FORMAT = 4
 
 _REQUEST_SETTER = re.compile(r"set_(\w+)_request")
 

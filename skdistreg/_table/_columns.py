@@ -12,6 +12,7 @@ from .._checks import Floats
 from ._local_time import on_local_clock
 from ._parsing import Kind, parse
 from ._reading import Column, Labels, Table
+from ._spelling import match_levels
 
 Parsed: TypeAlias = list[Column] | sparse.csr_array
 
@@ -22,11 +23,34 @@ def kept_columns(table: Table, kept: NDArray[np.intp]) -> list[Column]:
     return [c[kept] if lost or isinstance(c, Labels) else c for c in table.columns()]
 
 
+def find_order(table: Table, j: int) -> list[str]:
+    """Return the spellings of an ordered categorical's levels, in their order."""
+    levels = table.ordered_levels(j)
+    labels = parse(Labels(np.arange(len(levels)), levels), "category", table.title(j))
+    assert isinstance(labels, Labels)
+    return [labels.levels[code] for code in labels.codes if code >= 0]
+
+
 def parse_columns(
-    table: Table, columns: list[Column], kinds: list[Kind], zones: Mapping[int, str]
+    table: Table,
+    columns: list[Column],
+    kinds: list[Kind],
+    zones: Mapping[int, str],
+    orders: Mapping[int, list[str]],
 ) -> list[Column]:
-    """Read each column as its kind, and dates by the clocks of their ``zones``."""
-    parsed = [parse(c, kinds[j], table.title(j)) for j, c in enumerate(columns)]
+    """Read each column as its kind, and dates by the clocks of their ``zones``.
+
+    A column with one of the ``orders`` gives its levels' places in that order.
+    """
+    parsed = [
+        parse(column, "category" if j in orders else kinds[j], table.title(j))
+        for j, column in enumerate(columns)
+    ]
+    for j, order in orders.items():
+        labels = parsed[j]
+        assert isinstance(labels, Labels)
+        places = match_levels(labels.levels, order)[labels.codes]
+        parsed[j] = np.where(places, places - 1.0, np.nan)
     for j, zone in zones.items():
         parsed[j] = on_local_clock(numbers_of(parsed, j), zone)
     return parsed

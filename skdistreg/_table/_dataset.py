@@ -1,6 +1,6 @@
 """The typed dataset that a fit reads once, and that all its methods start from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +13,7 @@ from .._warning import warn_user
 from ._columns import (
     Parsed,
     find_column,
+    find_order,
     kept_columns,
     numbers_of,
     parse_columns,
@@ -25,7 +26,7 @@ from ._local_time import find_zone
 from ._merging import Merged, merge_rows
 from ._observed import Given, Ints, Observed
 from ._parsing import Kind, declared_categories, infer_kind, parse_sparse
-from ._reading import Column, Labels, Table, read_table
+from ._reading import Column, Labels, Table, flatten_rows, read_table
 from ._spelling import merge_spacings
 from ._support import DeclaredSupport, declare_support, with_evident_bounds
 
@@ -35,7 +36,8 @@ class Declared:
     """What an estimator's parameters of the same names say about the data.
 
     ``late_share`` is the share of the rows to hold out if they are in time order, or
-    None for the usual one.
+    None for the usual one. Only a backbone takes more than two axes, or unscaled
+    numbers.
     """
 
     categorical_features: object = "from_dtype"
@@ -46,6 +48,8 @@ class Declared:
     monotonic_cst: object = None
     validation_split: str = "random"
     late_share: float | None = None
+    has_backbone: bool = False
+    scales_inputs: bool = True
 
     @property
     def in_time_order(self) -> bool:
@@ -109,6 +113,8 @@ class Dataset:
     parsing, unless the table is sparse. ``from_dtype`` says that the categorical
     columns were found, and not declared. ``zones`` has the time zones of columns of
     dates, and ``monotonic`` the direction in which each column must move the forecast.
+    ``orders`` has the levels of the ordered categories, which are read as numbers.
+    ``row_shape`` is that of a row of X, if it had several axes.
     """
 
     rows: DistinctRows
@@ -121,6 +127,8 @@ class Dataset:
     from_dtype: bool
     zones: dict[int, str]
     monotonic: Ints | None
+    orders: dict[int, list[str]] = field(default_factory=dict)
+    row_shape: list[int] | None = None
 
     @property
     def constrained(self) -> list[int]:
@@ -172,7 +180,9 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
     Rows of weight zero are dropped and identical rows merged before any statistic is
     taken, so integer weights and repeated rows, in any order, give the same result.
     """
-    table = read_table(given.X, owner)
+    shape = list(getattr(given.X, "shape", ()))
+    row_shape = shape[1:] if declared.has_backbone and len(shape) > 2 else None
+    table = read_table(flatten_rows(given.X, row_shape, "X"), owner)
     y = given.targets(table.shape[0])
     if len(y) < 2:
         raise ValueError(f"Found 1 sample, while {owner} needs at least 2.")
@@ -194,6 +204,7 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
         )
     raw: list[Column] = []
     zones: dict[int, str] = {}
+    orders: dict[int, list[str]] = {}
     kinds: list[Kind] = ["number"] * table.shape[1]
     if table.is_sparse:
         if categorical is not None and categorical.any():
@@ -212,9 +223,11 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
                 )
             if kinds[j] == "date" and (zone := find_zone(column, table, j)):
                 zones[j] = zone
+            if kinds[j] == "category" and len(order := find_order(table, j)) > 2:
+                kinds[j], orders[j] = "number", order
         parsed = [
             merge_spacings(column) if isinstance(column, Labels) else column
-            for column in parse_columns(table, raw, kinds, zones)
+            for column in parse_columns(table, raw, kinds, zones, orders)
         ]
     monotonic = read_monotonic(declared.monotonic_cst, table, kinds, [offset, exposure])
     if monotonic is not None and observed.y.shape[1] > 1:
@@ -235,6 +248,8 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
         from_dtype,
         zones,
         monotonic,
+        orders,
+        row_shape,
     )
 
 

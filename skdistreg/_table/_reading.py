@@ -88,6 +88,11 @@ class Table:
             return getattr(self.data.dtypes.iloc[j], "tz", None)
         return None
 
+    def ordered_levels(self, j: int) -> list[object]:
+        """Return the levels of column j in their order, if its dtype gives them one."""
+        dtype: Any = self.data.dtypes.iloc[j] if _is_pandas(self.data) else None
+        return list(dtype.categories) if getattr(dtype, "ordered", False) else []
+
     def columns(self) -> list[Column]:
         """Return every column; numeric ones are views where possible."""
         if _is_pandas(self.data):
@@ -116,6 +121,18 @@ def read_table(X: TableLike, owner: str) -> Table:
     validate_data(witness, _with_names(data), skip_check_array=True)
     names = getattr(witness, "feature_names_in_", None)
     return Table(data, "X", None if names is None else names.tolist())
+
+
+def flatten_rows(X: TableLike, row_shape: list[int] | None, name: str) -> TableLike:
+    """Return X with two axes, if its rows are meant to have several."""
+    if row_shape is None:
+        return X
+    if list((array := np.asarray(X)).shape[1:]) != row_shape:
+        raise ValueError(
+            f"Each row of {name} must have the shape {tuple(row_shape)}, as in fit, "
+            f"but {name} has the shape {array.shape}."
+        )
+    return array.reshape(len(array), -1)
 
 
 def read_matching_table(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from .._checks import Floats
-from ._arrays import LEVEL_SLACK, Bools, mixture_std, safe_log, take_rows
+from ._arrays import LEVEL_SLACK, TINY, Bools, mixture_std, safe_log, take_rows
 from ._atoms import Atoms, Integrand
 from ._support import Support
 
@@ -195,7 +195,8 @@ def log_probability(block: Block, ends: Floats) -> Floats:
     # The difference is taken in the nearer tail, where it is accurate.
     mass = np.where(below < 0.5, up_to - below, from_on - above).clip(0, 1)
     at_low, logs = block.logpdf(low)[:, None], safe_log(mass)
-    if block.discrete and (is_empty := (mass < LEVEL_SLACK) & (lower < upper)).any():
+    least = LEVEL_SLACK if block.discrete else TINY
+    if (is_empty := (mass < least) & (lower < upper)).any():
         densities = np.stack([at_low, block.logpdf(high)[:, None]])
         likelier = np.where(np.isinf([lower, upper]), -np.inf, densities).max(axis=0)
         with np.errstate(invalid="ignore"):

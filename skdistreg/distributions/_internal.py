@@ -39,11 +39,19 @@ from ._compose import (
 from ._curve import Curve
 from ._draws import Draws, ModelError
 from ._exposed import scale_events, with_mean
+from ._favoured import Favours
 from ._gaussian import QUADRATURE_NODES, GaussianMixture
 from ._monotone import apply_map
 from ._parametric import Family, parametric_block
 from ._pool import Pool
-from ._recalibrated import ProbitMap, Recalibrated, normal_scores, recalibrate_draws
+from ._recalibrated import (
+    LevelMap,
+    ProbitMap,
+    Recalibrated,
+    Unchanged,
+    normal_scores,
+    recalibrate_draws,
+)
 from ._support import REAL_LINE, Support, hull
 from ._transformed import Transformed
 from ._warped import Warped, confine
@@ -70,8 +78,10 @@ __all__ = [
     "Curve",
     "Draws",
     "Family",
+    "Favours",
     "GaussianMixture",
     "Ints",
+    "LevelMap",
     "ModelError",
     "Pool",
     "ProbitMap",
@@ -79,6 +89,7 @@ __all__ = [
     "Smoothing",
     "Support",
     "Transformed",
+    "Unchanged",
     "Warped",
     "apply_map",
     "at_least",

@@ -36,6 +36,18 @@ class LevelMap(Protocol):
         """Return the derivative of R, given u and 1 - u."""
 
 
+class Unchanged:
+    """The map R(u) = u."""
+
+    def below(self, levels: Floats) -> Floats:
+        return levels
+
+    above = inverse = below
+
+    def slope(self, below: Floats, above: Floats) -> Floats:
+        return np.ones_like(below)
+
+
 @dataclass(frozen=True)
 class ProbitMap:
     """The map R(u) = Φ(curve(Φ⁻¹(u))). A straight curve stretches a Gaussian."""
@@ -60,7 +72,8 @@ class ProbitMap:
 
 def normal_scores(below: Floats, above: Floats) -> Floats:
     """Return Φ⁻¹(u), given u and 1 - u, from whichever of the two is more accurate."""
-    return np.sign(above - below) * ndtri(np.minimum(below, above).clip(0, 1))
+    nearer = ndtri(np.minimum(below, above).clip(0, 1))
+    return np.where(above == below, 0.0, np.where(above > below, nearer, -nearer))
 
 
 class Recalibrated(Block):

@@ -167,6 +167,7 @@ class MemberCopies(nn.Module):
     """
 
     _dtype: torch.dtype | None = None  # in which the copies run, if not the input's
+    _row_shape: list[int] | None = None  # that flat rows are given before the module
 
     def __init__(self, n_members: int, module: nn.Module) -> None:
         super().__init__()
@@ -186,6 +187,14 @@ class MemberCopies(nn.Module):
             else:
                 self.register_buffer(str(i), stacked)
 
+    def _of_member(self, member: int) -> nn.Module:
+        """Return an ordinary module with one member's weights."""
+        module = copy.deepcopy(self._template[0]).eval()
+        own = dict([*module.named_parameters(), *module.named_buffers()])
+        for i, (name, shape) in enumerate(self._names):
+            own[name].data = getattr(self, str(i))[member].detach().view(shape).clone()
+        return module
+
     def forward(self, x: Tensor) -> Tensor:
         """Run each member's copy once on its slice of ``x``."""
         template = self._template[0].train(self.training)
@@ -201,6 +210,8 @@ class MemberCopies(nn.Module):
                     name: t.to(self._dtype) if t.is_floating_point() else t
                     for name, t in tensors.items()
                 }
+            if self._row_shape:
+                rows = rows.reshape(len(rows), *self._row_shape)
             out = torch.func.functional_call(template, tensors, rows)
             outputs.append(out.reshape(len(rows), -1))
         return torch.stack(outputs).to(x.dtype)

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from torch import nn
 from torch.testing import assert_close
 
+import skdistreg
 from skdistreg._training import borrowed_generators
 from tests.estimators.cases import forecast, linear
 
@@ -118,3 +119,62 @@ def test_a_forecast_does_not_wait_for_another_fit(make):
     model = make("MDN", backbone=nn.Linear(3, 4), max_iter=1).fit(X, y)
     with ThreadPoolExecutor(1) as pool, borrowed_generators(0, torch.device("cpu")):
         assert pool.submit(model.predict, X).result(timeout=120).shape == y.shape
+
+
+class Seen(nn.Linear):
+    """A frozen layer that keeps the largest input that any of its copies has had."""
+
+    largest = 0.0
+
+    def forward(self, x):
+        Seen.largest = max(Seen.largest, float(x.detach().max()))
+        return super().forward(x / 1e5)
+
+
+@pytest.mark.parametrize(
+    ("is_frozen", "scale_inputs", "scales"),
+    [
+        (True, "auto", False),
+        (False, "auto", True),
+        (True, True, True),
+        (False, False, False),
+    ],
+)
+def test_a_frozen_backbone_gets_the_columns_as_they_are(
+    make, is_frozen, scale_inputs, scales
+):
+    X, Seen.largest = np.c_[np.arange(50_000.0, 50_040), np.full(40, 7.0)], 0.0
+    backbone = Seen(2, 4).requires_grad_(not is_frozen)
+    model = make("MDN", backbone=backbone, scale_inputs=scale_inputs, max_iter=1)
+    assert model.fit(X, X[:, 0]).scale_inputs_ == scales
+    assert Seen.largest < 3 if scales else Seen.largest == 50_039
+
+
+def test_a_backbone_takes_images(make, rng, tmp_path):
+    images = rng.random((200, 1, 4, 4))
+    y = images.mean(axis=(1, 2, 3))
+    backbone = nn.Sequential(nn.Conv2d(1, 4, 2), nn.Flatten())
+    model = make("WeightedCRPS", backbone=backbone, max_iter=30).fit(images, y)
+    assert model.score(images, y) > 0.8
+    skdistreg.save(model, tmp_path / "model")
+    loaded = skdistreg.load(tmp_path / "model", backbone=backbone)
+    np.testing.assert_allclose(loaded.predict(images[:3]), model.predict(images[:3]))
+    with pytest.raises(ValueError, match=r"must have the shape \(1, 4, 4\)"):
+        model.predict(images[:, 0])
+    with pytest.raises(ValueError, match="dim"):
+        make("WeightedCRPS").fit(images, y)
+
+
+@pytest.mark.parametrize("params", [{}, {"bayesian": True}])
+def test_the_trained_backbones_are_ordinary_modules(make, rng, params):
+    X, backbone = (
+        rng.normal(size=(60, 3)),
+        nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 4)),
+    )
+    backbone[0].requires_grad_(False)
+    first, second = make("MDN", backbone=backbone, **params).fit(X, X[:, 0]).backbones_
+    assert torch.equal(first[0].weight, backbone[0].weight)
+    assert not torch.equal(first[1].weight, backbone[1].weight)
+    assert not torch.equal(first[1].weight, second[1].weight)
+    assert first(torch.zeros(5, 3)).shape == (5, 4)
+    assert not hasattr(make("MDN", max_iter=1).fit(X, X[:, 0]), "backbones_")

@@ -41,7 +41,7 @@ def test_a_table_of_few_distinct_rows_is_learned(make, name, as_weights):
     y, counts = np.repeat([1, 0], 4), np.rint(250 * np.r_[chances, 1 - chances])
     rows = np.repeat(np.arange(8), counts.astype(int))
     data = (X, y, counts) if as_weights else (X.iloc[rows], y[rows])
-    model = make(name, target_bounds=(0, 1), integer_target=True)
+    model = make(name, target_bounds=(0, 1), integer_target=True, max_iter=40)
     model.fit(*data)
     assert_allclose(
         model.predict(X[:4]), chances, atol=0.13 if name == "DENSE" else 0.07

@@ -98,8 +98,6 @@ def test_the_diagnostics_foretell_the_figures_of_new_rows(make, name):
     assert found.total_ratio == pytest.approx(1, abs=0.01)
     assert f"{found.crps:.3g}" in model._repr_mimebundle_()["text/html"]
     assert f"{found.crps:.3g}" in pickle.loads(pickle.dumps(model))._repr_html_()
-    if name == "CRPS" and found.coverage < 0.85:
-        pytest.xfail("One member's equal draws cover less than the ensemble's do.")
     assert found.coverage == pytest.approx(0.9, abs=0.05)
 
 

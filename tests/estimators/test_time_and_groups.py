@@ -132,8 +132,9 @@ def test_new_groups_are_covered(make, name):
     assert 0.82 < coverage(model, X_new, y_new) < 0.97
 
 
-def test_groups_are_what_gives_that_coverage(make):
+def test_groups_are_what_gives_that_coverage(make, rng):
     (X, y, _), (X_new, y_new, _) = sites(0), sites(1)
+    X = X + 1e-6 * rng.normal(size=X.shape)  # so that no value names a site
     assert coverage(make("NeighborsCRPS", max_iter=25).fit(X, y), X_new, y_new) < 0.75
 
 
