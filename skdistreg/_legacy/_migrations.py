@@ -7,6 +7,8 @@ with a default in a fitted dataclass. These functions see plain values only.
 from collections.abc import Callable
 from typing import Any
 
+from . import _kernel, _networks
+
 State = dict[str, Any]  # an estimator's attributes, as they are stored
 
 
@@ -55,9 +57,13 @@ def _from_format_2(kind: type, state: State) -> State:
     return state
 
 
+def _from_format_3(kind: type, state: State) -> State:
+    return _kernel.from_format_3(kind, _networks.from_format_3(kind, state))
+
+
 #: ``MIGRATIONS[n]`` takes an estimator's class and attributes from format n to n + 1.
 MIGRATIONS: dict[int, Callable[[type, State], State]] = {
     1: _from_format_1,
     2: _from_format_2,
-    3: lambda kind, state: state,  # format 4 only adds fields
+    3: _from_format_3,
 }
