@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from skdistreg import CRPSRegressor
 from skdistreg._estimators._declare import number, parameter
-from skdistreg._methods._sampling import Sampling
-from skdistreg._training import Batch, MemberRandom
+from skdistreg._fit._networks._sampling import Sampling
+from skdistreg._fit._training import Batch, MemberRandom
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

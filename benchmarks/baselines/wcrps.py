@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from skdistreg import WeightedCRPSRegressor
-from skdistreg._methods._sampling import WeightedSampling
-from skdistreg._training import Batch, MemberRandom
+from skdistreg._fit._networks._sampling import WeightedSampling
+from skdistreg._fit._training import Batch, MemberRandom
 from skdistreg.losses import crps
 from skdistreg.nn import MemberLinear
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._checks import MAX_COMPONENTS, MAX_DRAWS
-from .._methods._sampling import Sampling, WeightedSampling
+from .._fit._networks._sampling import Sampling, WeightedSampling
 from ._declare import Auto, auto_or, count, parameter, public, sizes
 from ._network import NetworkRegressor
 from ._parameters import MonotonicParameters

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._methods._dense import Dense
+from .._fit._networks._dense import Dense
 from ._declare import choice, number, parameter, public
 from ._network import NetworkRegressor
 

@@ -11,10 +11,9 @@ from torch import nn
 from .._calibration import Change
 from .._checks import Floats
 from .._encoding import Encoded, Encoding, Rows
-from .._methods import Method, Networks
-from .._methods._networks import build_network
-from .._model import HeldOut, MemberModel, Prior
-from .._training import (
+from .._fit._networks import Method, Networks
+from .._fit._networks._networks import build_network
+from .._fit._training import (
     Data,
     History,
     Job,
@@ -25,6 +24,7 @@ from .._training import (
     Weights,
     weights_of,
 )
+from .._model import HeldOut, MemberModel, Prior
 from ._source import Source
 
 NetworkModel = MemberModel[Networks]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._checks import MAX_COMPONENTS
-from .._methods._mixture import MixtureNetwork, SingleGaussian
+from .._fit._networks._mixture import MixtureNetwork, SingleGaussian
 from ._declare import count, flag, number, parameter, public
 from ._network import NetworkRegressor
 

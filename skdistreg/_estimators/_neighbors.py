@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 
 from .._checks import MAX_ELEMENTS, Floats, check_count
-from .._methods import row_chunks
-from .._methods._neighbors import Neighbors, NeighborsPredictor, largest_shares
+from .._fit._networks._neighbors import Neighbors, NeighborsPredictor, largest_shares
+from .._forecast import row_chunks
 from .._model import HeldOut
 from .._table import TableLike
 from .._threads import one_thread

@@ -13,12 +13,9 @@ from numpy.typing import ArrayLike
 from .._calibration import Diagnostics
 from .._checks import MAX_DRAWS, MAX_ELEMENTS
 from .._encoding import Encoded, encode_further
-from .._methods import Method, Networks
-from .._methods._backbone import copy_module
-from .._model import HeldOut, MemberModel
-from .._table import Declared, Given, TableLike
-from .._threads import one_thread
-from .._training import (
+from .._fit._networks import Method, Networks
+from .._fit._networks._backbone import copy_module
+from .._fit._training import (
     History,
     Options,
     Settings,
@@ -27,6 +24,9 @@ from .._training import (
     plain_torch,
     resolve_device,
 )
+from .._model import HeldOut, MemberModel
+from .._table import Declared, Given, TableLike
+from .._threads import one_thread
 from ._base import MethodRegressor, Outcome
 from ._declare import checked_parameters, declarations, fill_fields
 from ._fitting import Fitting, NetworkModel, Progress

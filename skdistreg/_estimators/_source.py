@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._calibration import HeldOutForecast
 from .._encoding import Encoded, Encoding, Rows, encode_dataset
+from .._fit import Allowance
 from .._table import (
     VALIDATION_NAMES,
     Dataset,
@@ -18,7 +19,6 @@ from .._table import (
     TableLike,
     read_dataset,
 )
-from .._training import Allowance
 
 Value = TypeVar("Value")
 

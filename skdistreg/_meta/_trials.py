@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from .._estimators._source import Source
-from .._training import Allowance
+from .._fit import Allowance
 from ._pool_fitting import Fitted, FittedPool, PoolPlan
 
 _TRIAL = 1 / 8  # of the effort

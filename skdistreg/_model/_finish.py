@@ -8,8 +8,8 @@ import numpy as np
 from .._checks import Floats
 from .._encoding import Encoded
 from .._encoding._targets import TargetEncoding
+from .._forecast import Members
 from .._legacy._steps import Steps
-from .._methods import Members
 from ..distributions._internal import (
     DEFAULT_SMOOTHING,
     PAPER_SMOOTHING,

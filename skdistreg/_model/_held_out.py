@@ -13,7 +13,7 @@ import numpy as np
 from .._calibration import MAX_HELD_OUT, HeldOutForecast, TrainingTargets
 from .._checks import Floats
 from .._encoding import Encoded, Queries, Rows
-from .._methods import Members, row_chunks
+from .._forecast import Members, row_chunks
 from ..distributions._internal import QUADRATURE_NODES, Block, Ints, lazy
 from ._finish import Finish
 from ._members import MemberModel

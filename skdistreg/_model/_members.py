@@ -8,10 +8,11 @@ import torch
 
 from .._checks import Floats
 from .._encoding import Encoded, Encoding, Queries
+from .._fit._networks import Networks
+from .._fit._training import forecast_device
+from .._forecast import Members, Predictor
 from .._legacy._rate import LinearRate
-from .._methods import Members, Networks, Predictor
 from .._records import from_plain, to_plain
-from .._training import forecast_device
 from ..distributions._internal import (
     QUADRATURE_NODES,
     Affine,

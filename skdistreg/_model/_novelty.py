@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import Floats
 from .._encoding import Encoding, Queries
-from .._methods import Members
+from .._forecast import Members
 from ._prior import FARTHEST
 
 

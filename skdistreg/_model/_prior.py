@@ -9,7 +9,7 @@ from scipy import sparse
 from .._checks import Floats
 from .._encoding import Encoded, Features, Queries, Rows
 from .._encoding._targets import TargetEncoding, standardise_targets
-from .._methods import Members
+from .._forecast import Members
 
 FARTHEST = 1e4  # in standardised units
 _MOST_ON_BOUNDS = 0.05  # the share of the targets whose mass a shift may blur

@@ -12,7 +12,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import skdistreg
-from skdistreg._training import borrowed_generators
+from skdistreg._fit._training import borrowed_generators
 from tests.estimators.cases import forecast, linear
 
 X, y = linear()

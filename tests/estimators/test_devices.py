@@ -9,8 +9,8 @@ import pytest
 import torch
 from torch import nn
 
-from skdistreg._training import _devices
-from skdistreg._training._trainer import Trainer
+from skdistreg._fit._training import _devices
+from skdistreg._fit._training._trainer import Trainer
 from tests.estimators.cases import NETWORKS, linear
 
 X, y = linear(80)
@@ -44,7 +44,7 @@ def test_steps_stay_on_the_device(make, monkeypatch, name, n_outputs, params):
         assert all(loss.is_meta and loss.shape == (len(seeds),) for loss in losses)
         raise Done
 
-    monkeypatch.setattr("skdistreg._training._workers.train", train)
+    monkeypatch.setattr("skdistreg._fit._training._workers.train", train)
     targets = np.abs(np.column_stack([y, 3 * X[:, 0]])[:, :n_outputs]).round()
     model = make(name, categorical_features=[2], **{"batch_size": 40} | params)
     with pytest.raises(Done):
@@ -110,7 +110,7 @@ def test_what_a_device_lacks_is_refused_before_training(
 ):
     monkeypatch.setitem(_devices.ABILITIES, lacking, fail)
     make("CRPS", max_iter=1).fit(X, y)  # which needs none of them
-    monkeypatch.setattr("skdistreg._training._workers.train", None)
+    monkeypatch.setattr("skdistreg._fit._training._workers.train", None)
     with pytest.raises(ValueError, match=f"does not support {lacking}"):
         make(name, **params).fit(X, np.abs(y).round())
 

@@ -9,8 +9,8 @@ import torch
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skdistreg._methods._dropout import MemberDropout, masked
-from skdistreg._training import MemberRandom
+from skdistreg._fit._networks._dropout import MemberDropout, masked
+from skdistreg._fit._training import MemberRandom
 from tests.estimators.cases import NETWORKS, forecast, linear, tiered
 
 

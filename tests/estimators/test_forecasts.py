@@ -6,7 +6,7 @@ import threading
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skdistreg._methods import _networks
+from skdistreg._fit._networks import _networks
 from tests.estimators.cases import forecast, linear
 
 X, y = linear()

@@ -8,7 +8,7 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skdistreg._training import Batch, MemberRandom
+from skdistreg._fit._training import Batch, MemberRandom
 from tests.estimators.cases import assert_valid, linear
 
 X, y = linear()

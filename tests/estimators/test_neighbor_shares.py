@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from skdistreg._methods._blur import Blur
-from skdistreg._methods._candidates import Candidates
-from skdistreg._methods._memory import Memory
+from skdistreg._fit._networks._blur import Blur
+from skdistreg._fit._networks._memory import Memory
+from skdistreg._forecast import Candidates
 
 N = 2500  # more than one block of a scan
 

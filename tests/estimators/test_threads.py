@@ -13,8 +13,8 @@ from threadpoolctl import ThreadpoolController
 import skdistreg
 from skdistreg import metrics
 from skdistreg._additive._solver import Posterior
+from skdistreg._fit._training._trainer import Trainer
 from skdistreg._threads import _resize
-from skdistreg._training._trainer import Trainer
 from skdistreg.distributions import Distribution
 from skdistreg.distributions._atoms import Atoms
 

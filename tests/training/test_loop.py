@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from torch.testing import assert_close
 
+from skdistreg._fit._training import Data, MemberRandom, Settings, Split, train
 from skdistreg._table import Folds
-from skdistreg._training import Data, MemberRandom, Settings, Split, train
 from skdistreg.nn import MemberLinear
 from tests.nn.test_layers import seeded
 

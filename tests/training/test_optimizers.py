@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from skdistreg._training._optimizers import OPTIMIZERS, Adam, FlatWeights
+from skdistreg._fit._training._optimizers import OPTIMIZERS, Adam, FlatWeights
 from skdistreg.nn import MemberLinear
 from tests.nn.test_layers import randn, seeded
 

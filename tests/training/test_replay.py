@@ -7,7 +7,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
-from skdistreg._training._trainer import Trainer
+from skdistreg._fit._training._trainer import Trainer
 from tests.estimators.cases import NETWORKS, kind, linear, tiered
 
 
@@ -21,7 +21,7 @@ def twin_trainers(monkeypatch, name):
     def catch(network, *arguments):
         raise Caught(*(Trainer(copy.deepcopy(network), *arguments[:-1]) for _ in "ab"))
 
-    monkeypatch.setattr("skdistreg._training._workers.train", catch)
+    monkeypatch.setattr("skdistreg._fit._training._workers.train", catch)
     model = kind(name)(hidden_layer_sizes=(8,), batch_size=16, device="cpu")
     with pytest.raises(Caught) as caught:
         model.set_params(random_state=0).fit(*linear(57))

@@ -12,10 +12,11 @@ from tqdm.auto import tqdm
 from ..._checks import Floats
 from ..._encoding import Encoding, Rows
 from ..._encoding._targets import TargetEncoding
+from ..._fit import Allowance
+from ..._fit._training import plain_torch
+from ..._forecast import Candidates
 from ..._threads import one_thread
-from ..._training import Allowance, plain_torch
 from ...distributions._internal import Curve, Ints
-from .._candidates import Candidates
 from ._cells import divide, trial_rows
 from ._ensemble import (
     LEAST_PRECISION,

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..._checks import Floats
 from ..._encoding import Encoding, Features
+from ..._fit._training import plain_torch
+from ..._forecast import Members
 from ..._legacy._known_rows import KnownRows
 from ..._records import to_plain
-from ..._training import plain_torch
 from ...distributions._internal import Ints
-from .._members import Members
 from ._ensemble import Ensemble
 from ._head import N_QUANTILES, Head
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._checks import MAX_ELEMENTS
+from ..._checks import MAX_ELEMENTS
 
 _MODERATE_STEP = 2**25  # numbers in the largest array of a step, over all members
 

@@ -15,6 +15,8 @@ class Allowance:
 
     ``report`` is called with the share of the work that has been done. A fit that
     runs out of time notes that in ``overruns``, which derived allowances share.
+    If it ``resumes``, the estimator was just fitted on the same rows at a lower effort,
+    and may go on from there so as to spend only the further effort.
     """
 
     effort: float = 1.0
@@ -22,6 +24,7 @@ class Allowance:
     end: float = math.inf
     report: Callable[[float], None] | None = field(default=None, compare=False)
     overruns: list[str] = field(default_factory=list, compare=False)
+    resumes: bool = False
 
     def within(self, seconds: float | None) -> Self:
         """Return the allowance from now on, for at most so many seconds."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from .._checks import Floats
+from ..._checks import Floats
 from ._data import Index, Split
 from ._trainer import Objective, Settings, Trainer
 

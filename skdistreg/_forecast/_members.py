@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from .._checks import Floats
 from .._encoding import Encoding, Features
@@ -32,25 +30,20 @@ class Members:
     model_share: Floats | None = None
 
     @classmethod
-    def from_tensors(
-        cls, values: Tensor, weights: Tensor | None = None, scales: Tensor | None = None
+    def from_members_first(
+        cls, values: Floats, weights: Floats | None = None, scales: Floats | None = None
     ) -> Self:
-        """Build from tensors whose first two axes are members and rows.
+        """Build from arrays of any precision whose first axes are members and rows.
 
-        The weights are equal by default.
+        The weights are equal by default, and are scaled to sum to 1.
         """
 
-        def rows_first(tensor: Tensor) -> Floats:
-            return tensor.transpose(0, 1).contiguous().cpu().double().numpy()
+        def rows_first(array: Floats) -> Floats:
+            return np.array(array.swapaxes(0, 1), np.float64, order="C")
 
-        if weights is None:
-            weights = torch.full_like(values[..., 0], 1 / values.shape[2])
-        widths, shares = (
-            None if scales is None else rows_first(scales),
-            rows_first(weights),
-        )
-        if weights.dtype == torch.float32:
-            shares /= shares.sum(2, keepdims=True)
+        shares = rows_first(np.ones(values.shape[:3]) if weights is None else weights)
+        shares /= shares.sum(2, keepdims=True)
+        widths = None if scales is None else rows_first(scales)
         return cls(rows_first(values), shares, widths)
 
     @classmethod

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._checks import Floats
-from .._encoding import Rows
+from ..._checks import Floats
+from ..._encoding import Rows
+from ..._forecast import Members
+from ...losses._sampling import sampling_loss
+from ...nn import SamplingHead
 from .._training import Batch, Budget, MemberRandom
-from ..losses._sampling import sampling_loss
-from ..nn import SamplingHead
-from ._members import Members
-from ._method import Method, Outputs
+from ._method import Method, Outputs, from_tensors
 
 _CACHED_FLOATS = 2**17  # in a layer of the sampler, for the rows that it gets at once
 _TILE = 48
@@ -31,7 +31,7 @@ def _members(draws: Tensor, weights: Tensor | None) -> Members:
             weights = weights.cpu().double()
             weights = weights / weights.mean(-1, keepdim=True)
         weights = weights.flatten(2) / draws.shape[2]
-    return Members.from_tensors(draws, weights)
+    return from_tensors(draws, weights)
 
 
 def _even_noise(n_draws: int, noise_dim: int, seed: int) -> Floats:

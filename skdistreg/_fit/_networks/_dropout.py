@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ...nn import MemberMLP
+from ...nn._network import Network
 from .._training import Batch, MemberRandom, Objective
-from ..nn import MemberMLP
-from ..nn._network import Network
 
 _FORECAST_MASKS = 20  # over all members. Stored forecasts rest on it.
 

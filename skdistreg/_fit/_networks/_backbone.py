@@ -7,9 +7,9 @@ from contextlib import nullcontext
 import torch
 from torch import nn
 
+from ...nn import MemberCopies
+from ...nn._network import Network
 from .._training import borrowed_generators
-from ..nn import MemberCopies
-from ..nn._network import Network
 
 
 def copy_module(module: nn.Module) -> nn.Module:

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._encoding import Rows
+from ..._encoding import Rows
+from ..._forecast import Members
+from ...losses._lcd import lcd_sum
+from ...losses._sampling import proper_score
+from ...nn import MemberLinear
 from .._training import Batch, Budget, MemberRandom
-from ..losses._lcd import lcd_sum
-from ..losses._sampling import proper_score
-from ..nn import MemberLinear
-from ._members import Members
-from ._method import Method
+from ._method import Method, from_tensors
 
 MAX_POINTS = 30_000  # in one LCD distance, which compares every pair
 _WIDE_SHARE = 0.01  # of each point's mass, spread widely to give the density tails
@@ -127,7 +127,7 @@ class Dense(Method):
         weights = torch.ones_like(points[..., 0])
         n_members = len(points)
         if self.n_outputs > 1 or (n_members > 1 and not self.calibrate):
-            return Members.from_tensors(points, weights)
+            return from_tensors(points, weights)
         gaps = (points.unsqueeze(0) - points.unsqueeze(1)).abs()
         rank = min(n_members - 1, math.ceil(math.sqrt(n_members) * 0.75))
         near = gaps.kthvalue(rank + 1, dim=0).values
@@ -139,4 +139,4 @@ class Dense(Method):
         added = scales[:, :, :1].square().mean(0)
         share = spread / (spread.square() + added).sqrt()
         points = points.mean(0).lerp(points, share)
-        return Members.from_tensors(points.expand_as(scales), weights, scales)
+        return from_tensors(points.expand_as(scales), weights, scales)

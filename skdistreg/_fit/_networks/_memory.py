@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._checks import Floats
-from ..distributions._internal import Ints
-from ..nn import NeighborsHead
-from ._candidates import Candidates
+from ..._checks import Floats
+from ..._forecast._candidates import Candidates
+from ...distributions._internal import Ints
+from ...nn import NeighborsHead
 
 # Stored forecasts depend on the constants from here to _BLOCK.
 FAINTEST_LOGIT = 45.0  # smaller weights would lead to denormal numbers, which are slow

@@ -11,8 +11,8 @@ from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
 from torch import nn
 
-from .._checks import Floats
-from .._threads import callers_threads, one_thread
+from ..._checks import Floats
+from ..._threads import callers_threads, one_thread
 from ._data import Index, Split
 from ._loop import History, OptimizerState, train
 from ._modes import borrowed_generators, plain_torch

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._checks import Floats
-from .._encoding._targets import TargetEncoding
-from ._candidates import Candidates
+from ..._checks import Floats
+from ..._encoding._targets import TargetEncoding
+from ..._forecast._candidates import Candidates
 
 # The part of an atom's probability that blurring spreads. Stored forecasts rest on it.
 _BLURRED = 0.35

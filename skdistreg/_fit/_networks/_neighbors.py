@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._checks import Floats
-from .._encoding import Rows
+from ..._checks import Floats
+from ..._encoding import Rows
+from ..._forecast import Members
+from ..._forecast._candidates import MAX_ATOMS, Candidates
+from ...distributions._internal import Ints
+from ...losses import crps_sorted
+from ...nn import NeighborsHead
 from .._training import Batch, Budget, MemberRandom
-from ..distributions._internal import Ints
-from ..losses import crps_sorted
-from ..nn import NeighborsHead
 from ._blur import Blur
-from ._candidates import MAX_ATOMS, Candidates
-from ._members import Members
 from ._memory import FAINTEST_LOGIT, Memory
 from ._method import Method, Outputs
 from ._networks import Networks

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
-from .._warning import warn_user
+from ..._warning import warn_user
 from ._modes import plain_torch
 
 Device = str | torch.device

@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from ._allowance import Allowance
+from .._allowance import Allowance
 from ._data import Batch, DeviceData, Split
 from ._optimizers import OPTIMIZERS, FlatWeights
 from ._random import MemberRandom, StepRandom

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._encoding import Encoding, Features
-from .._records import from_plain, to_plain
-from .._threads import callers_threads
+from ..._encoding import Encoding, Features
+from ..._forecast import Members, row_chunks
+from ..._records import from_plain, to_plain
+from ..._threads import callers_threads
+from ...distributions._internal import Ints
+from ...nn import MeanField, MemberCopies
 from .._training import Weights, plain_torch
-from ..distributions._internal import Ints
-from ..nn import MeanField, MemberCopies
 from ._backbone import settle_precision
 from ._dropout import MemberDropout, masked
-from ._members import Members, row_chunks
 from ._method import Method
 
 

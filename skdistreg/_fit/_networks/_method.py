@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._checks import Floats
-from .._encoding import Encoding, Features, Rows
+from ..._checks import Floats
+from ..._encoding import Encoding, Features, Rows
+from ..._forecast import Members
+from ...nn import FeatureEmbedding, MemberMLP
+from ...nn._network import Network, ShiftedNetwork
 from .._training import Batch, Budget, MemberRandom, Objective
-from ..nn import FeatureEmbedding, MemberMLP
-from ..nn._network import Network, ShiftedNetwork
 from ._backbone import member_backbone
 from ._dropout import UnderDropout, add_dropout, n_masks
-from ._members import Members
 
 _PERIODIC_FEATURES = 200  # wide tables get fewer frequencies per column; stored format
 
@@ -217,3 +217,10 @@ class Method(ABC):
     def _single_limits(self) -> list[float]:
         limits = self.bounds[:, 0].clip(-1e30, 1e30).astype(np.float32)
         return [float(limit) for limit in limits]
+
+
+def from_tensors(*tensors: Tensor | None) -> Members:
+    """Return the forecasts whose values, weights and scales these are."""
+    values, *others = (t if t is None else t.cpu().numpy() for t in tensors)
+    assert values is not None
+    return Members.from_members_first(values, *others)

@@ -1,6 +1,5 @@
 """The one training loop. It knows networks and losses, but no estimator."""
 
-from ._allowance import Allowance
 from ._budget import Budget
 from ._data import Batch, Data, Split
 from ._devices import check_abilities, forecast_device, resolve_device
@@ -12,7 +11,6 @@ from ._trainer import Objective, Settings
 from ._workers import Job, Weights, weights_of
 
 __all__ = [
-    "Allowance",
     "Batch",
     "Budget",
     "Data",

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.special import log_ndtr
 
-from .._checks import Floats
-from .._encoding import Rows
+from ..._checks import Floats
+from ..._encoding import Rows
+from ..._forecast import Members
+from ...nn import MeanField, MixtureHead
 from .._training import Batch, MemberRandom
-from ..nn import MeanField, MixtureHead
-from ._members import Members
-from ._method import Method, Outputs
+from ._method import Method, Outputs, from_tensors
 
 Mixture = tuple[Tensor, Tensor, Tensor]  # as MixtureHead returns it
 
@@ -126,7 +126,7 @@ class Gaussians(Method):
 
 def _members(mixture: Mixture) -> Members:
     log_weights, means, scales = mixture
-    return Members.from_tensors(means, log_weights.exp(), scales)
+    return from_tensors(means, log_weights.exp(), scales)
 
 
 def _log_normal_mass(low: Tensor, high: Tensor) -> Tensor:

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from .._table._folds import FEWEST_ROWS_TO_SPLIT
-from ._allowance import Allowance
+from ..._table._folds import FEWEST_ROWS_TO_SPLIT
+from .._allowance import Allowance
 from ._budget import Budget
 from ._trainer import Settings
 
