@@ -120,6 +120,7 @@ class Mixer:
             known,
             preference,
         )
+        self.unit = float(least)
         self.shares, self.counts = shares, shares * first.n_effective
         # Fixed weights keep a mean proportional to its exposure, and quantiles
         # monotone.
@@ -138,18 +139,28 @@ class Mixer:
             if (fewer := kept & (np.arange(p) != j)).any():
                 gain = self.gain(kept, fewer)
                 kept = fewer if gain.share + gain.error < _NEGLIGIBLE_GAIN else kept
-        if prunes and preferred.any():
-            gain = self.gain(kept, preferred)
-            kept = (
-                preferred
-                if gain.share - _SURE * gain.error < _NEGLIGIBLE_GAIN
-                else kept
-            )
+        if prunes and not self.beats_preferred(kept):
+            kept = preferred
         point, chosen = self._best(kept)[0], np.flatnonzero(kept).tolist()
         mean = self.shares @ self._weights(point, kept)
         return chosen, Mixture(
             softmax(point[:p]), float(point[p]), mean, prunes
         ).of_parts(chosen)
+
+    def best(self) -> tuple[Floats, float]:
+        """Return the mean weights of the best mixture of all parts, and its score."""
+        everyone = np.ones(len(self.preference), dtype=bool)
+        point, scores = self._best(everyone)
+        return self.shares @ self._weights(point, everyone), self.unit * float(
+            self.shares @ scores
+        )
+
+    def beats_preferred(self, kept: Bools | None = None) -> bool:
+        """Tell whether some parts, or all, clearly beat any that is preferred."""
+        if not (preferred := self.preference > 0).any():
+            return True
+        gain = self.gain(preferred | True if kept is None else kept, preferred)
+        return gain.share - _SURE * gain.error >= _NEGLIGIBLE_GAIN
 
     def gain(self, more: Bools, fewer: Bools) -> Change:
         """Return by how much the mixture of some parts is worse than that of others."""

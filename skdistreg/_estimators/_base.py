@@ -17,7 +17,7 @@ from .._model import Model
 from .._persistence._format import PickleMixin, State, replace_fitted
 from .._table import Given, TableLike
 from .._threads import one_thread
-from .._warning import warn_user
+from .._warning import each_warning_once, warn_user
 from ..distributions import Distribution
 from ..distributions._internal import on_threads
 from ._declare import checked_parameters
@@ -50,8 +50,7 @@ class MethodRegressor(
     A subclass gives ``_fit_method``, and says how its model is read from storage.
     """
 
-    # Under metadata routing, groups go to a splitter alone unless they are requested.
-    __metadata_request__fit = {"groups": False}  # noqa: RUF012
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
     _censoring: ClassVar[frozenset[Side]] = frozenset()  # the kinds that it can learn
     _stored_records: ClassVar[dict[str, object]] = {"_diagnostics": Diagnostics}
 
@@ -149,11 +148,15 @@ device_ : str
         self, source: Source, finish: bool = True
     ) -> HeldOutForecast | None:
         """Fit, and return the forecasts of the held-out rows; see `FitsFromSource`."""
-        encoded = self.__skdistreg_prepare__(source)
-        max_time = getattr(self, "max_time", None)
-        outcome = self._fit_raw(
-            encoded, source.allowing(source.allowance.within(max_time))
+        checked_parameters(self)
+        max_time, declared = (
+            getattr(self, "max_time", None),
+            self.__skdistreg_declared__(),
         )
+        with each_warning_once():
+            source = source.within(max_time, self._encode, declared.in_time_order)
+            encoded = self.__skdistreg_prepare__(source)
+        outcome = self._fit_raw(encoded, source)
         if max_time and source.allowance.overruns:
             warn_of_time_limit(source.owner, max_time)
         at_random = not encoded.in_time_order and encoded.validation is None

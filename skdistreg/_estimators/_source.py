@@ -1,13 +1,15 @@
 """The arguments of a fit, read, encoded and split once for all its methods."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Protocol, Self, TypeVar, cast, runtime_checkable
 
 import joblib
+import numpy as np
 from numpy.typing import ArrayLike
 
-from .._calibration import HeldOutForecast
+from .._calibration import MAX_HELD_OUT, HeldOutForecast
 from .._encoding import Encoded, Encoding, Rows, encode_dataset
 from .._table import (
     VALIDATION_NAMES,
@@ -61,6 +63,42 @@ class Source:
         other = replace(self, allowance=allowance)
         object.__setattr__(other, "_made", self._made)
         return other
+
+    def within(
+        self,
+        seconds: float | None,
+        encode: Callable[[Self], object],
+        in_time_order: bool,
+    ) -> Self:
+        """Start the clock, and keep as many rows as a third of the time can ``encode``.
+
+        Ever larger samples are timed: the latest rows if they are ``in_time_order``,
+        and otherwise random ones.
+        """
+        whole = self.allowing(self.allowance.within(seconds))
+        n_rows, size = getattr(self.train.X, "shape", [0])[0], MAX_HELD_OUT
+        if seconds is None or n_rows < 4 * size:
+            return whole
+        weight, limit = self.train.weights(n_rows), whole.allowance.within(seconds / 3)
+        rows = np.flatnonzero(weight)[::-1]
+        rows = rows if in_time_order else np.random.RandomState(0).permutation(rows)
+        while size < len(rows):
+            kept = np.isin(np.arange(n_rows), rows[:size])
+            sample = replace(
+                whole, train=replace(self.train, sample_weight=weight * kept)
+            )
+            start = time.time()
+            encode(sample)
+            affordable = size * limit.seconds_left() / (time.time() - start)
+            if affordable < min(2 * size, len(rows)):
+                whole.allowance.overruns.append("rows")
+                return sample
+            size = int(
+                affordable
+                if affordable >= len(rows) or affordable < 8 * size
+                else 4 * size
+            )
+        return whole
 
     def dataset(self, declared: Declared) -> Dataset:
         """Return the training rows, read as an estimator's parameters describe them."""

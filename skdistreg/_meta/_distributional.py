@@ -1,6 +1,7 @@
 """The estimator to pick: a pool whose parts follow from the table."""
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from .._table import Given, TableLike
 from .._table._folds import FEWEST_ROWS_TO_SPLIT
 from ._pool_fitting import FittedPool, Part, PoolPlan
 from ._pooling import Pooling
-from ._trials import Trials
+from ._stages import Stages
 
 # From the quickest to the slowest in forecasting.
 _KINDS: dict[str, type[MethodRegressor]] = {
@@ -49,7 +50,7 @@ class DistributionalRegressor(Pooling, MonotonicParameters, TimedParameters):
 
     It mixes an additive model, Gaussian processes, a neural network and learned nearest
     neighbours, and calibrates the mixture, by how well they did on rows that they had
-    not seen. A part that shows no gain in a short trial is left at that, or dropped.
+    not seen. Each part starts with a little effort, and gets more while that pays.
     The choice may change between releases. The processes and the neighbours **keep
     training rows**, so treat a fitted model as you would the data.
     :class:`WeightedCRPSRegressor` and :class:`AdditiveRegressor` keep none.
@@ -81,8 +82,8 @@ class DistributionalRegressor(Pooling, MonotonicParameters, TimedParameters):
     effort: float = parameter(
         1.0,
         number(below=16),
-        """Scales the work of a fit, repeatably. Take 0.1 for a search, and 4 to train
-        longer.""",
+        """The most work that a fit may spend on each part, repeatably. Take 0.1 for a
+        search, and 4 to train longer.""",
     )
 
     _attributes_doc: ClassVar[str] = f"""\
@@ -140,8 +141,13 @@ feature_names_in_ : ndarray of shape (n_features,)
         self.__skdistreg_fit__(Source.of(train, *validation, type(self).__name__, seed))
         return self
 
-    def _plan(self, source: Source) -> PoolPlan:
+    def _limited(self, source: Source) -> Source:
         checked_parameters(self)
+        declared = self.__skdistreg_declared__()
+        encode = partial(Source.encoded, declared=declared, condition=True, adapts=True)
+        return source.within(self.max_time, encode, declared.in_time_order)
+
+    def _plan(self, source: Source) -> PoolPlan:
         declared, seed = self.__skdistreg_declared__(), draw_seed(self.random_state)
         names = _choose_parts(source.encoded(declared, condition=True, adapts=True))
         shared = self.get_params() | {"max_time": None, "verbose": 0}
@@ -156,16 +162,7 @@ feature_names_in_ : ndarray of shape (n_features,)
         return PoolPlan(parts=parts, declared=declared, n_jobs=self.n_jobs, prunes=True)
 
     def _fit_pool(self, plan: PoolPlan, source: Source, finish: bool) -> FittedPool:
-        encoded = plan.prepare(source)[0]
-        assert encoded
-        # Gaussian processes are best on most tables whose rows they can all keep.
-        is_small = len(encoded.rows.y) <= KernelCRPSRegressor.max_candidates
-        leads = ["kernel"] * is_small + ["network", "mixture"]
-        lead = next((name for name in leads if name in plan.parts), None)
-        free = [name for name in plan.parts if name == "additive"]
-        timed = [
-            name for name in plan.parts if issubclass(_KINDS[name], TimedParameters)
-        ]
+        plan.prepare(source)
         with tqdm(
             total=100, bar_format="{l_bar}{bar}| {elapsed}", disable=not self.verbose
         ) as bar:
@@ -174,14 +171,12 @@ feature_names_in_ : ndarray of shape (n_features,)
                 bar.update(max(int(100 * done) - bar.n, 0))
 
             allowance = replace(
-                source.allowance.within(self.max_time),
-                effort=float(self.effort),
-                report=report,
+                source.allowance, effort=float(self.effort), report=report
             )
-            trials = Trials(plan, source.allowing(allowance), free, lead, timed)
-            pool = trials.run(finish)
+            stages = Stages(plan, source.allowing(allowance), {"additive"})
+            pool = stages.run(finish)
             report(1.0)
-        if trials.was_cut_short and self.max_time:
+        if self.max_time and (stages.was_cut_short or source.allowance.overruns):
             warn_of_time_limit(source.owner, self.max_time)
         return pool
 

@@ -1,6 +1,6 @@
 """Fit several estimators on one table, then mix them and calibrate the mixture."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator
 from .._calibration import (
     MAX_HELD_OUT,
     Calibration,
-    Change,
     HeldOutForecast,
     Mixer,
     Mixture,
@@ -125,15 +124,10 @@ class PoolPlan:
         jobs = [partial(part.fit, source, finish_parts) for part in self.parts.values()]
         return self.combine(source, list(run_in_workers(jobs, self.n_jobs)), finish)
 
-    def gain_of(
-        self, names: Container[str], source: Source, fitted: Sequence[Fitted]
-    ) -> Change | None:
-        """Return how much worse the mixture is without some parts, if rows can tell."""
-        models, free = zip(*fitted, strict=True)
-        if (found := self._held_out(source, models, free)) is None:
-            return None
-        others = np.array([name not in names for name in self.parts])
-        return self._mixer(*found).gain(np.ones_like(others), others)
+    def mixer(self, source: Source, fitted: Sequence[Fitted]) -> Mixer | None:
+        """Return what weighs some fitted parts, unless no rows can tell."""
+        found = self._held_out(source, *zip(*fitted, strict=True))
+        return self._mixer(*found) if found and len(fitted) > 1 else None
 
     def combine(
         self, source: Source, fitted: Sequence[Fitted], finish: bool

@@ -118,11 +118,11 @@ def route_metadata(
 def _has_requests(routing: MetadataRequest | MetadataRouter) -> bool:
     """Tell whether any ``fit`` in a routing has asked for metadata, or declined it.
 
-    Declining ``groups`` does not count, since our estimators do that by default.
+    A plain request for ``groups`` does not count, since every part gets those.
     """
     if isinstance(routing, MetadataRouter):
         return any(_has_requests(pair.router) for _, pair in routing)
     return any(
-        alias is not None and (name, alias) != ("groups", False)
+        alias is not None and (name, alias) != ("groups", True)
         for name, alias in routing.fit.requests.items()
     )

@@ -38,8 +38,7 @@ from ._wrappers import predict_dist
 class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
     """An estimator whose forecast is a calibrated mixture of ``estimators_``."""
 
-    # Under metadata routing, groups go to a splitter alone unless they are requested.
-    __metadata_request__fit = {"groups": False}  # noqa: RUF012
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
     _stored_records: ClassVar[dict[str, object]] = {
         "_rule": Mixture,
         "_support": DeclaredSupport,
@@ -76,11 +75,15 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
         finish: bool = True,
     ) -> HeldOutForecast | None:
         with each_warning_once():
-            plan = make_plan(source)
+            plan = make_plan(source := self._limited(source))
             pool = self._fit_pool(plan, source, finish)
             diagnostics = Diagnostics.of(pool.held if finish else None, source.owner)
         self._commit(pool, plan.support, diagnostics)
         return pool.held
+
+    def _limited(self, source: Source) -> Source:
+        """Return the source with the time that the fit may take."""
+        return source
 
     def _fit_pool(self, plan: PoolPlan, source: Source, finish: bool) -> FittedPool:
         return plan.fit(source, finish)

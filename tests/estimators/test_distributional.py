@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdistreg import AdditiveRegressor, DistributionalRegressor, censored_target
+from skdistreg._encoding._guide import Guide
 from skdistreg._meta._pool_fitting import Part
 from tests.estimators.cases import assert_valid, linear
 
@@ -59,7 +60,7 @@ def test_the_defaults_come_near_the_truth_from_sixty_rows():
     ("n_rows", "target", "names"),
     [
         (5, y, "Additive KernelCRPS"),
-        (60, y, "Additive KernelCRPS WeightedCRPS NeighborsCRPS"),
+        (60, y, "Additive WeightedCRPS NeighborsCRPS KernelCRPS"),
         (60, np.c_[y, -y], "WeightedCRPS NeighborsCRPS"),
         (5, np.c_[y, -y], "WeightedCRPS"),
         (
@@ -76,11 +77,13 @@ def test_parts_follow_the_table(quick, efforts, n_rows, target, names):
     assert np.isfinite(model.predict(X[:3])).all()
 
 
-def test_parts_that_gain_nothing_get_only_a_trial_and_are_dropped(quick, efforts):
+def test_parts_that_gain_nothing_stay_at_the_first_stage_and_are_dropped(
+    quick, efforts
+):
     models = [quick(effort=0.25).fit(*linear(seed=seed)) for seed in range(5)]
     # By chance, a gain passes its standard error about one time in six.
-    assert efforts.count(("WeightedCRPS", 1 / 32)) == 5
-    assert efforts.count(("WeightedCRPS", 1 / 4)) <= 2
+    assert efforts.count(("WeightedCRPS", 1 / 64)) == 5
+    assert sum(effort > 1 / 64 for _, effort in efforts) <= 4
     assert [list(model.named_estimators_) for model in models].count(["additive"]) >= 3
 
 
@@ -91,13 +94,13 @@ def test_an_interaction_is_left_to_the_flexible_parts(quick):
     )
 
 
-def test_trials_that_gain_earn_a_full_fit(quick, efforts, rng):
+def test_parts_that_gain_earn_more_effort(quick, efforts, rng):
     X = rng.uniform(-1, 1, (400, 2))
     y = np.sign(X[:, 0] * X[:, 1]) * rng.choice([1, 3], 400) + 0.1 * rng.normal(
         size=400
     )
     quick(effort=0.5).fit(X, y)
-    assert efforts[-2:] == [("WeightedCRPS", 0.5), ("NeighborsCRPS", 0.5)]
+    assert {effort for _, effort in efforts} == {1 / 32, 1 / 8, 1 / 2}
 
 
 @pytest.mark.parametrize("target", [y, np.c_[y, -y]], ids=["one", "two"])
@@ -110,6 +113,23 @@ def test_a_fit_that_runs_out_of_time_is_finished(quick, clock, target, max_time)
     assert_valid(model.predict_dist(X))
     # Joint draws have no tails with which to mend a network that has hardly trained.
     assert target.ndim == 2 or 0.8 < model.diagnostics_.coverage < 0.98
+
+
+@pytest.mark.parametrize("split", ["random", "last"])
+def test_a_table_too_long_for_the_time_is_sampled(quick, clock, monkeypatch, split):
+    sizes, fit = [], Guide.fit
+
+    def recorded(dataset, observed, *others):
+        sizes.append(observed.index)
+        return fit(dataset, observed, *others)
+
+    monkeypatch.setattr(Guide, "fit", recorded)
+    with pytest.warns(ConvergenceWarning, match="cut short"):
+        model = quick(max_time=0.06, validation_split=split).fit(*linear(20_000))
+    (rows,) = sizes
+    assert len(rows) == 3000
+    assert (rows.min() == 17_000) == (split == "last")
+    assert model.score_crps(X, y) < 0.2
 
 
 def test_a_limit_that_is_not_reached_changes_nothing(quick):
