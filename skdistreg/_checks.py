@@ -141,6 +141,13 @@ def check_draw_weights(weights: ArrayLike) -> Floats:
     return shares
 
 
+def check_fair(fair: bool) -> bool:
+    """Return ``fair`` as a bool, which the scores use as the number 0 or 1."""
+    if fair not in (True, False):
+        raise ValueError(f"fair must be True or False, got {fair!r}.")
+    return bool(fair)
+
+
 def check_generator(random_state: Seed) -> np.random.Generator:
     """Return the generator that a ``random_state`` stands for."""
     if isinstance(random_state, np.random.RandomState):

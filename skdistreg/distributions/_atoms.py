@@ -4,14 +4,11 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from .._checks import Floats
-from ..losses import energy_score
 from ._arrays import (
     Ints,
     accumulate,
-    binary_unit,
     invert_weights,
     search_rows,
     sort_rows,
@@ -19,6 +16,7 @@ from ._arrays import (
     take_rows,
     weighted_sum,
 )
+from ._energy import energy_terms
 
 # Maps targets (n, k, m) to r numbers for each of them, (n, r, m).
 Integrand = Callable[[Floats], Floats]
@@ -118,19 +116,9 @@ class Atoms:
 
     def crps(self, y: Floats) -> Floats:
         if self.values.shape[1] > 1:
-            return self._energy_score(y)
+            return np.subtract(*energy_terms(self.values - y[..., None], self.weights))
         values, weights, cumulative = (array[:, 0] for array in self.ordered)
         return sorted_crps(values - y, weights, cumulative - 0.5 * weights)
-
-    def _energy_score(self, y: Floats) -> Floats:
-        offsets = self.values.swapaxes(1, 2) - y[:, None]
-        unit = binary_unit(offsets, axis=(1, 2))
-        errors = torch.from_numpy(offsets / unit)
-        importance = torch.from_numpy(self.weights * self.weights.shape[1])
-        origin = torch.zeros_like(errors[:, 0])
-        return (
-            energy_score(errors, origin, importance, fair=False).numpy() * unit[:, 0, 0]
-        )
 
 
 def _first_weights(cumulative: Floats, count: Ints) -> Floats:

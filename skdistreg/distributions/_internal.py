@@ -38,6 +38,7 @@ from ._compose import (
 )
 from ._curve import Curve
 from ._draws import Draws, ModelError
+from ._energy import energy_terms
 from ._exposed import scale_events, with_mean
 from ._favoured import Favours
 from ._gaussian import QUADRATURE_NODES, GaussianMixture
@@ -104,6 +105,7 @@ __all__ = [
     "conformal",
     "count_outputs",
     "distinct_atoms",
+    "energy_terms",
     "even_levels",
     "first_block",
     "fit_bound_mass",

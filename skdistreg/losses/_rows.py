@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._checks import check_fair
+
 Needs = Sequence[bool]
 Scored = tuple[Tensor, Sequence[Tensor | None]]
 Outputs = tuple[Tensor | None, ...]
@@ -78,13 +80,6 @@ def _shape_error(given: dict[str, tuple[Tensor, str]]) -> ValueError:
         f"Expected shapes {', '.join(expected)} with matching batch axes and no empty "
         f"named axis, got {', '.join(got)}."
     )
-
-
-def check_fair(fair: bool) -> bool:
-    """Return ``fair`` as a bool, which the scores use as the number 0 or 1."""
-    if fair not in (True, False):
-        raise ValueError(f"fair must be True or False, got {fair!r}.")
-    return bool(fair)
 
 
 def pair_count(n_draws: int, fair: bool) -> int:

@@ -1,18 +1,14 @@
 """Proper scores of draws: the CRPS and its relatives."""
 
-from collections.abc import Callable
 from functools import partial
 from numbers import Real
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
-from .. import losses
-from .._checks import Floats, check_sample_weight
+from .._checks import Floats, check_fair, check_sample_weight
 from .._threads import one_thread
-from ..distributions._internal import binary_unit, marginal_crps, sorted_crps
-from ..losses._rows import check_fair, pair_count
+from ..distributions._internal import Atoms, energy_terms, marginal_crps, sorted_crps
 from ._inputs import average, check_targets, map_rows
 
 _MIN_PAIR_MASS = 1e-9  # dividing by less would magnify rounding errors into the score
@@ -221,46 +217,33 @@ def skill(own: float, y: Floats, weight: Floats, pool: Floats | None = None) -> 
 def _crps(
     y: Floats, draws: Floats, probabilities: Floats | None, *, fair: bool
 ) -> Floats:
-    if probabilities is not None:
-        return _weighted_loss(losses.crps, y, draws, probabilities, fair)
-    m = draws.shape[-1]
     draws -= y[..., None]
-    draws.sort()
+    if probabilities is None:
+        draws.sort()
+        m = draws.shape[-1]
+        weights, cumulative = np.full(m, 1 / m), np.arange(1, m + 1) / m
+    else:
+        draws, weights, cumulative = Atoms(draws, probabilities[:, 0]).ordered
     # The fair form spreads the draws' levels out to 0 and 1.
-    levels = 0.5 + np.arange(1 - m, m, 2) * (m / 2 / pair_count(m, fair))
-    return sorted_crps(draws, np.full(m, 1 / m), levels)
+    levels = (cumulative - 0.5 * weights - 0.5) / _pair_mass(weights, fair)[..., None]
+    return sorted_crps(draws, weights, levels + 0.5)
 
 
 def _energy(
     y: Floats, draws: Floats, probabilities: Floats | None, *, fair: bool
 ) -> Floats:
-    errors = draws.swapaxes(1, 2) - y[:, None]
-    unit = binary_unit(errors, axis=(1, 2))  # so that squared distances are finite
-    errors, origin = errors / unit, np.zeros_like(y)
-    if probabilities is None:
-        tensors = torch.from_numpy(errors), torch.from_numpy(origin)
-        scores = losses.energy_score(*tensors, fair=fair).numpy()
-    else:
-        shares = probabilities[:, 0]
-        scores = _weighted_loss(losses.energy_score, origin, errors, shares, fair)
-    return scores * unit[:, 0, 0]
+    n, _, m = draws.shape
+    weights = np.full((n, m), 1 / m) if probabilities is None else probabilities[:, 0]
+    miss, spread = energy_terms(draws - y[..., None], weights)
+    return miss - spread / _pair_mass(weights, fair)
 
 
-def _weighted_loss(
-    loss: Callable[..., torch.Tensor],
-    y: Floats,
-    draws: Floats,
-    probabilities: Floats,
-    fair: bool,
-) -> Floats:
-    """Evaluate a plug-in loss, with its spread term divided by 1 - Σw² if fair."""
-    pair_mass = 1 - check_fair(fair) * np.square(probabilities).sum(axis=-1)
-    if pair_mass.min() < _MIN_PAIR_MASS:
+def _pair_mass(weights: Floats, fair: bool) -> Floats:
+    """Return what divides a score's spread term: 1 - Σw² if it is fair, or else 1."""
+    mass = np.asarray(1 - check_fair(fair) * np.vecdot(weights, weights))
+    if mass.min() < _MIN_PAIR_MASS:
         raise ValueError(
-            "fair=True needs at least 2 draws per row, but weights put all of a row's "
-            "mass on one. Pass fair=False."
+            "fair=True needs at least 2 draws per row, but all of a row's mass is on "
+            "one. Pass fair=False."
         )
-    # The first term is linear in the weights and the spread term is quadratic.
-    scaled = probabilities * (probabilities.shape[-1] / pair_mass[..., None])
-    tensors = (torch.from_numpy(array) for array in (draws, y, scaled))
-    return loss(*tensors, fair=False).numpy() * pair_mass
+    return mass

@@ -166,3 +166,11 @@ def test_bad_options():
         metrics.crps_skill_score([1], [[1, 2]], y_train=[[1, 2]])
     with pytest.raises(ValueError, match="random_state"):
         metrics.pit_values([1], [[1, 2]], random_state="seed")
+
+
+@pytest.mark.parametrize("m", [31, 33, 300])
+def test_the_energy_score_of_many_draws_with_twins(rng, m):
+    y, draws = rng.normal(size=(3, 2)), rng.normal(size=(3, m, 2)).round(1)
+    expected = scoringrules.es_ensemble(y, draws, estimator="nrg", backend="numpy")
+    actual = Distribution.from_draws(draws + 1e3).crps(y + 1e3)
+    np.testing.assert_allclose(actual, expected, rtol=1e-11)
