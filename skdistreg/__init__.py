@@ -1,6 +1,9 @@
 """scikit-learn regressors that predict whole conditional distributions."""
 
-from . import datasets, distributions, losses, metrics, nn, plots
+import importlib
+import typing
+
+from . import distributions, metrics
 from ._censoring import censored_target
 from ._estimators._additive import AdditiveRegressor
 from ._estimators._crps import CRPSRegressor, WeightedCRPSRegressor
@@ -17,7 +20,11 @@ from ._meta._residual import ResidualRegressor
 from ._meta._statistic import StatisticRegressor
 from ._meta._wrappers import predict_dist
 from ._persistence._file import load, save
+from ._torch import require_torch as _require_torch
 from ._version import __version__
+
+if typing.TYPE_CHECKING:
+    from . import datasets, losses, nn, plots
 
 __all__ = [
     "AdditiveRegressor",
@@ -52,3 +59,16 @@ __all__ = [
 # Pickles name the public path.
 ConformalRegressor.__module__ = ResidualRegressor.__module__ = __name__
 StatisticRegressor.__module__ = __name__
+
+
+def __getattr__(name: str) -> object:
+    """Import, when they are first used, the modules that a forecast does not need."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in ("losses", "nn"):
+        _require_torch(f"skdistreg.{name}")
+    return importlib.import_module(f".{name}", __name__)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -8,15 +8,15 @@ The size of a BLAS pool belongs to the process, so the first call to enter lower
 the last to leave puts it back. The size of an OpenMP pool belongs to each thread.
 """
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-import torch
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
-Sizes = list[int]
+Sizes = list[tuple[LibController, int]]
 
 
 class _ThisThread(threading.local):
@@ -32,24 +32,26 @@ _callers_blas_sizes: Sizes = []
 
 
 @cache
-def _libraries(api: str) -> ThreadpoolController:
+def _libraries(api: str, has_torch: bool) -> ThreadpoolController:
     """Find the loaded libraries, which takes as long as several forecasts of a row."""
     return ThreadpoolController().select(user_api=api)
 
 
 def _resize(api: str, sizes: Sizes | None = None) -> Sizes:
     """Give the pools these sizes, or one thread each, and return those they had."""
-    pools = _libraries(api).lib_controllers
-    before = [pool.num_threads for pool in pools]
-    for pool, size in zip(pools, sizes or [1] * len(pools), strict=True):
+    # torch may have been imported since the last call, with a pool of its own.
+    if ask_torch := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        ask_torch()  # which sizes a thread's pool when it is first asked
+    pools = _libraries(api, ask_torch is not None).lib_controllers
+    before = [(pool, pool.num_threads) for pool in pools]
+    for pool, size in [(pool, 1) for pool in pools] if sizes is None else sizes:
         pool.set_num_threads(size)
     # threadpoolctl lets no other thread resize a BLAS pool until a limit has ended.
-    with _libraries("none").limit():
+    with _libraries("none", False).limit():
         return before
 
 
 def _enter() -> None:
-    torch.get_num_threads()  # torch sizes a thread's pool when it is first asked
     _this_thread.callers_sizes = _resize("openmp")
     with _lock:
         if not _threads_inside:

@@ -12,12 +12,13 @@ ROOT = Path(skdistreg.__file__).parent
 # Each layer may import only from the lines above it.
 LAYERS = [
     ["_version", "_warning", "_records", "_checks", "_threads"],
-    ["_censoring", "losses"],
-    ["distributions", "nn"],
+    ["_censoring", "_torch", "losses"],
+    ["distributions"],
     ["_table"],
     ["_legacy", "_additive"],
     ["_encoding"],
     ["_forecast"],
+    ["nn"],
     ["_fit"],
     ["_methods"],
     ["_calibration"],

@@ -221,7 +221,7 @@ device_ : str
         return self._distribution(model.queries(X, type(self).__name__))
 
     def _distribution(self, queries: Queries) -> Distribution:
-        dist = self._fitted_model().distribution(queries, self.device)
+        dist = self._fitted_model().distribution(queries)
         return on_threads(dist, check_n_jobs(self.n_jobs))
 
     def _fitted_model(self) -> FittedModel:

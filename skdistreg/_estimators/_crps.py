@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._checks import MAX_COMPONENTS, MAX_DRAWS
-from .._fit._networks._sampling import Sampling, WeightedSampling
 from ._declare import Auto, auto_or, count, parameter, public, sizes
 from ._network import NetworkRegressor
 from ._parameters import MonotonicParameters
@@ -82,7 +81,7 @@ class CRPSRegressor(_SamplingRegressor):
     (3, 50)
     """
 
-    _method = Sampling
+    _method = "Sampling"
 
 
 @public
@@ -132,4 +131,4 @@ class WeightedCRPSRegressor(_SamplingRegressor):
         fixes_weights=True,
     )
 
-    _method = WeightedSampling
+    _method = "WeightedSampling"

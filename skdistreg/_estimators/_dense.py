@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._fit._networks._dense import Dense
 from ._declare import choice, number, parameter, public
 from ._network import NetworkRegressor
 
@@ -78,4 +77,4 @@ class DENSERegressor(NetworkRegressor):
     learning_rate: float = 0.01
     weight_decay: float = 0.0
 
-    _method = Dense
+    _method = "Dense"

@@ -1,47 +1,31 @@
-"""One call of a network's ``fit``: choose the target's scale, and train."""
+"""One training of a network, from encoded rows to a raw model. It needs torch."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
-from torch import nn
 
 from .._calibration import Change
 from .._checks import Floats
-from .._encoding import Encoded, Encoding, Rows
-from .._fit._networks import Method, Networks
-from .._fit._networks._networks import build_network
+from .._encoding import Encoded, Rows
+from .._fit import Progress
+from .._fit._networks import Method
 from .._fit._training import (
     Data,
     History,
     Job,
-    OptimizerState,
     Options,
     Settings,
     Split,
-    Weights,
+    plain_torch,
     weights_of,
 )
+from .._forecast import Network, Weights
 from .._model import HeldOut, MemberModel, Prior
 from ._source import Source
-
-NetworkModel = MemberModel[Networks]
-
-_TRIAL_SHARE = 1 / 8  # of the epochs, for which each scale of the target is tried
-_TRIAL_ROWS = 1000
-_LOG_SCALE_COST = 0.01  # the share of the CRPS that a logarithmic scale may cost
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Where training stands, so that a warm start or a stream can carry on."""
-
-    seed: int
-    fold_seed: int
-    n_calls: int = 0
-    optimizer: OptimizerState | None = None  # kept only while rows are streamed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,17 +33,14 @@ class Fitting:
     """A method and its rows. ``start`` is the model to carry on from, if any."""
 
     method: Method
-    kind: type[Networks]
     encoded: Encoded
     source: Source
     options: Options
     progress: Progress
-    backbone: nn.Module | None
     device: torch.device
-    start: NetworkModel | None
+    start: MemberModel[Network] | None
     streaming: bool
     calibrate: bool
-    stop_share: float = 1.0  # of the epochs, after which training ends in any case
 
     @property
     def _n_sets(self) -> int:
@@ -101,12 +82,11 @@ class Fitting:
     @cached_property
     def settings(self) -> Settings:
         n_rows = self.split.train.shape[1]
-        settings = self.options.settings(self.method.budget(), n_rows, self.streaming)
-        last = int(np.ceil(self.stop_share * settings.n_epochs))
-        return replace(settings, last_epoch=last)
+        return self.options.settings(self.method.budget(), n_rows, self.streaming)
 
-    def train(self, time_share: float = 1.0) -> tuple[NetworkModel, History]:
-        """Return the model, trained in at most a share of the time that is left."""
+    @plain_torch(gradients=False)
+    def train(self, share: float = 1.0) -> tuple[MemberModel[Network], History]:
+        """Return the raw model, after at most a ``share`` of the epochs."""
         progress, prior = self.progress, self.prior
         method = replace(
             self.method,
@@ -116,80 +96,89 @@ class Fitting:
         earlier = self.start.predictor if self.start else None
         sequence = np.random.SeedSequence([progress.seed, progress.n_calls])
         forecast_seed, *seeds = sequence.generate_state(self._n_sets + 1).tolist()
-        settings = self.settings  # which refuses a step too large, before any is built
+        settings = replace(  # which refuses a step too large, before any is built
+            self.settings,
+            last_epoch=math.ceil(share * self.settings.n_epochs),
+            allowance=self.settings.allowance.for_training(),
+        )
         if earlier and earlier.encoding.layout == method.encoding.layout:
             weights = earlier.weights
         else:
-            generator = torch.Generator().manual_seed(progress.seed)
-            network = method.network(method.n_members, generator, self.backbone)
-            weights = weights_of(network)
+            weights = weights_of(method.network(method.n_members, progress.seed))
             if earlier:
                 _carry_over(earlier.weights, weights, np.random.default_rng(seeds))
         job = Job(
-            partial(build_network, method, self.backbone),
+            method.network,
             method.objective,
             weights,
             self.split,
-            replace(settings, allowance=settings.allowance.for_training(time_share)),
+            settings,
             seeds,
             self.device,
-            foreign_layers=method.backbone,
+            foreign_layers=method.backbone is not None,
             resume=progress.optimizer if self.streaming else None,
         )
         weights, history = job.run(self.options.n_jobs)
         if history.ran_out_of_time:
             settings.allowance.overruns.append(type(method).__name__)
-        outputs = Networks(method, weights, self.backbone).outputs
-        streamed = earlier.method if earlier and self.streaming else None
-        rows = self._as_learned(self.encoded.rows)
-        method = method.after_training(outputs, rows, streamed, forecast_seed)
-        predictor = self.kind(method, weights, self.backbone)
-        return MemberModel.of(predictor, self.encoded, prior, self.calibrate), history
+        rows, streamed = self.encoded.rows, earlier if self.streaming else None
+        network = method.trained(
+            weights, self._as_learned(rows), streamed, forecast_seed
+        )
+        return MemberModel.of(network, self.encoded, prior, self.calibrate), history
 
-    def repeat(self, validated: NetworkModel, best_share: float) -> NetworkModel:
-        """Train on all rows, with the scale and length that suited the latest ones."""
-        fitting, encoding = replace(self, stop_share=best_share), self.method.encoding
-        if validated.encoding.targets.log_scale and not self.start:
-            encoding = encoding.on_log_scale(self.encoded.rows) or encoding
-        return replace(fitting._encoded_by(encoding).train()[0], rate=validated.rate)
-
-    def on_best_scale(self) -> Self:
-        """Return the fitting on a logarithmic scale, if that suits the target.
-
-        That scale gives small targets the attention that the CRPS denies them. Both
-        are tried briefly, and the plain one stays if held-out rows clearly prefer it.
-        """
-        if self.start or not (self.calibrate and self.split.validates):
+    def on_log_scale(self) -> Self:
+        """Return the fitting on a logarithmic scale, if the target has a long tail."""
+        if (encoding := self.encoded.encoding.on_log_scale(self.encoded.rows)) is None:
             return self
-        if (encoding := self.method.encoding.on_log_scale(self.encoded.rows)) is None:
-            return self
-        logarithmic = self._encoded_by(encoding)
-        if self.encoded.censored_sides():  # no score compares the scales
-            return logarithmic
-        n_epochs = int(np.ceil(_TRIAL_SHARE * self.settings.n_epochs))
-        (before, weight), (after, _) = (f._try(n_epochs) for f in (self, logarithmic))
-        change = Change.between(before, after, weight)
-        return self if change.harms(_LOG_SCALE_COST) else logarithmic
-
-    def _encoded_by(self, encoding: Encoding) -> Self:
         method = replace(self.method, encoding=encoding)
         return replace(self, method=method, encoded=self.encoded.on_scale_of(encoding))
 
-    def _try(self, n_epochs: int) -> tuple[Floats, Floats]:
+    def on_best_scale(self) -> Self:
+        """Return the fitting on a logarithmic scale, unless that does clear harm.
+
+        That scale gives small targets the attention that the CRPS denies them. Each
+        scale is tried for an eighth of the epochs, and held-out rows compare them.
+        """
+        if not (self.calibrate and self.split.validates):
+            return self
+        logarithmic = self.on_log_scale()
+        if logarithmic is self or self.encoded.censored_sides():  # which no score suits
+            return logarithmic
+        (before, weight), (after, _) = self._try(1 / 8), logarithmic._try(1 / 8)
+        change = Change.between(before, after, weight)
+        return self if change.harms(0.01) else logarithmic
+
+    def _try(self, share: float) -> tuple[Floats, Floats]:
         """Train briefly, and return the held-out rows' scores and weights."""
-        silent = replace(self.options.allowance, report=None)
-        options = replace(
-            self.options, max_iter=n_epochs, verbose=False, allowance=silent
-        )
-        model, _ = replace(self, options=options).train(_TRIAL_SHARE)
-        held = self.held_out().first(_TRIAL_ROWS)
-        return held.scores(model), held.rows.weight
+        allowance = self.options.allowance
+        brief = replace(allowance.within(share * allowance.seconds_left()), report=None)
+        epochs = math.ceil(share * self.settings.n_epochs)
+        options = replace(self.options, max_iter=epochs, verbose=False, allowance=brief)
+        held = self.held_out().first(1000)
+        return held.scores(replace(self, options=options).train()[0]), held.rows.weight
 
     def held_out(self) -> HeldOut:
         """Return the rows that the members did not train on."""
         if self.encoded.validation is None:
             return HeldOut.of_folds(self.encoded, self.split.held_out)
         return HeldOut.of_validation(self.encoded)
+
+    def describe(self, history: History) -> dict[str, object]:
+        """Return the fitted attributes that describe the training."""
+        validation, n_rows = history.validation_loss, len(self.split.data.weight)
+        return {
+            "n_iter_": history.epochs[-1],
+            "curve_epochs_": np.array(history.epochs),
+            "loss_curve_": np.array(history.loss),
+            "validation_loss_curve_": np.array(validation) if validation else None,
+            "max_iter_": self.settings.n_epochs,
+            "batch_size_": self.settings.batch_size,
+            "n_iter_no_change_": self.settings.patience,
+            "validation_fraction_": (n_rows - self.split.train.shape[1]) / n_rows,
+            "scale_inputs_": self.encoded.encoding.scales_inputs,
+            "device_": str(self.device),
+        }
 
 
 def _carry_over(fitted: Weights, larger: Weights, rng: np.random.Generator) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from .._checks import MAX_COMPONENTS
-from .._fit._networks._mixture import MixtureNetwork, SingleGaussian
 from ._declare import count, flag, number, parameter, public
 from ._network import NetworkRegressor
 
@@ -66,7 +65,7 @@ class MDNRegressor(NetworkRegressor):
         fixes_weights=True,
     )
 
-    _method = MixtureNetwork
+    _method = "MixtureNetwork"
     _censoring = frozenset({"left", "right", "interval"})
 
 
@@ -102,5 +101,5 @@ class DeepEnsembleRegressor(NetworkRegressor):
     (3,)
     """
 
-    _method = SingleGaussian
+    _method = "SingleGaussian"
     _censoring = frozenset({"left", "right", "interval"})

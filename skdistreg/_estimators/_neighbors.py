@@ -7,15 +7,20 @@ from typing import cast
 import numpy as np
 
 from .._checks import MAX_ELEMENTS, Floats, check_count
-from .._fit._networks._neighbors import Neighbors, NeighborsPredictor, largest_shares
-from .._forecast import row_chunks
+from .._forecast import Lookup, row_chunks
+from .._forecast._lookup import largest_shares
 from .._model import HeldOut
 from .._table import TableLike
 from .._threads import one_thread
 from ..distributions._internal import Ints
 from ._declare import count, parameter, public
-from ._fitting import NetworkModel
-from ._network import NetworkRegressor
+from ._network import NetworkModel, NetworkRegressor
+
+_SIMILARITY_OPTIONS = {
+    "twin_bonus": [0.0, 2.0, 4.0, 8.0, 16.0],
+    "sharpness": [0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0],
+    "blur": [0.0, 0.01, 0.03, 0.08, 0.16],
+}
 
 
 @public
@@ -72,23 +77,27 @@ class NeighborsCRPSRegressor(NetworkRegressor):
     n_members: int = 2
     hidden_layer_sizes: Sequence[int] = (64, 64)
 
-    _method, _predictor = Neighbors, NeighborsPredictor
+    _method = "Neighbors"
 
     def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
-        predictor = cast(NeighborsPredictor, model.predictor)
         if not self.calibrate:
             return model
-        some = held.first(predictor.affordable_rows)
+        some = held.first(1 + 2**24 // len(model.predictor.head.candidates.y))
 
-        def score(variant: NeighborsPredictor) -> float:
-            scores = some.scores(replace(model, predictor=variant))
-            return float(scores @ (some.rows.weight / some.rows.weight.max()))
+        def score(model):
+            return float(
+                some.scores(model) @ (some.rows.weight / some.rows.weight.max())
+            )
 
-        return replace(model, predictor=predictor.tuned(score))
+        for name, options in _SIMILARITY_OPTIONS.items():
+            variants = [_with(model, **{name: option}) for option in options]
+            scores = np.array([score(v) for v in variants])
+            model = variants[np.argmax(scores <= scores.min() * (1 + 1e-4))]
+        return model
 
     def _tuned_like(self, model: NetworkModel, other: NetworkModel) -> NetworkModel:
-        own, tuned = (cast(NeighborsPredictor, m.predictor) for m in (model, other))
-        return replace(model, predictor=own.tuned_like(tuned))
+        head = other.predictor.head
+        return _with(model, **{key: getattr(head, key) for key in _SIMILARITY_OPTIONS})
 
     @one_thread()
     def kneighbors(self, X: TableLike, n_neighbors: int = 5) -> tuple[Floats, Ints]:
@@ -111,17 +120,20 @@ class NeighborsCRPSRegressor(NetworkRegressor):
             Positions in the training data, counted over all chunks of a stream.
             Identical rows of one chunk appear once, with their summed weight.
         """
-        networks = self._fitted_model().predictor
-        memory = cast(Neighbors, networks.method).remembered
-        size = check_count(n_neighbors, "n_neighbors", high=len(memory.candidates.y))
-        features = networks.encoding.queries(X, type(self).__name__).features
+        network = self._fitted_model().predictor
+        lookup = cast(Lookup, network.head)
+        size = check_count(n_neighbors, "n_neighbors", high=len(lookup.candidates.y))
+        features = network.encoding.queries(X, type(self).__name__).features
         check_count(size * features.shape[0], "rows x n_neighbors", high=MAX_ELEMENTS)
         found = [
             largest_shares(shares.mean(1), size)
-            for chunk in row_chunks(networks, features.shape[0])
-            for shares in memory.shares(
-                networks.outputs(features[chunk].astype(np.float32)), None
-            )
+            for chunk in row_chunks(network, features.shape[0])
+            for shares in lookup.shares(network.codes(features[chunk]), None)
         ]
         index, weights = map(np.concatenate, zip(*found, strict=True))
-        return weights, memory.candidates.index[index]
+        return weights, lookup.candidates.index[index]
+
+
+def _with(model: NetworkModel, **changes: float) -> NetworkModel:
+    head = replace(model.predictor.head, **changes)  # type: ignore[arg-type]
+    return replace(model, predictor=replace(model.predictor, head=head))

@@ -3,42 +3,40 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import partial
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from .._calibration import Diagnostics
-from .._checks import MAX_DRAWS, MAX_ELEMENTS
-from .._encoding import Encoded, encode_further
-from .._fit._networks import Method, Networks
-from .._fit._networks._backbone import copy_module
-from .._fit._training import (
-    History,
-    Options,
-    Settings,
-    Split,
-    check_abilities,
-    plain_torch,
-    resolve_device,
-)
+from .._checks import Floats
+from .._encoding import Encoded, Encoding, encode_further
+from .._fit import Progress
+from .._forecast import Network
 from .._model import HeldOut, MemberModel
+from .._records import from_plain
 from .._table import Declared, Given, TableLike
 from .._threads import one_thread
+from .._torch import is_module, require_torch
 from ._base import MethodRegressor, Outcome
 from ._declare import checked_parameters, declarations, fill_fields
-from ._fitting import Fitting, NetworkModel, Progress
 from ._parameters import NetworkParameters, draw_seed
 from ._source import Source
 
+if TYPE_CHECKING:
+    from torch import nn
+
+    from .._fit._networks import Method
+    from ._fitting import Fitting
+
+NetworkModel = MemberModel[Network]
+
 
 class NetworkRegressor(MethodRegressor[NetworkModel], NetworkParameters):
-    """Encode, train and forecast. A subclass names its `Method`."""
+    """Encode, train and forecast. Only training and a backbone import torch."""
 
-    _method: ClassVar[type[Method]]
-    _predictor: ClassVar[type[Networks]] = Networks
+    #: The subclass's `Method`, or its name in ``_fit/_networks/``.
+    _method: ClassVar["str | type[Method]"]
     _stored_records: ClassVar[dict[str, object]] = {
         **MethodRegressor._stored_records,
         "_progress": Progress,
@@ -67,8 +65,10 @@ backbones_ : list of torch.nn.Module
     _progress: Progress
 
     def __sklearn_clone__(self) -> Self:
-        if not isinstance(self.backbone, torch.nn.Module):
+        if self.backbone is None or not is_module(self.backbone):
             return super().__sklearn_clone__()
+        from .._fit._networks._backbone import copy_module
+
         bare = copy(self).set_params(backbone=None).__sklearn_clone__()
         return bare.set_params(backbone=copy_module(self.backbone))
 
@@ -103,14 +103,27 @@ backbones_ : list of torch.nn.Module
 
     def _fitted_model(self) -> NetworkModel:
         model = super()._fitted_model()
-        if model.predictor.backbone is self.backbone:
+        module = getattr(model.predictor.backbone, "module", None)
+        if module is self.backbone:
             return model
-        return replace(
-            model, predictor=replace(model.predictor, backbone=self.backbone)
-        )
+        return replace(model, predictor=self._with_backbone(model.predictor))
+
+    def _with_backbone(self, network: Network) -> Network:
+        """Return the network that runs the code of the current ``backbone``."""
+        if network.has_backbone != (self.backbone is not None):
+            raise ValueError("backbone was changed after the fit, so fit again.")
+        if self.backbone is None:
+            return network
+        from .._fit._networks._backbone import Backbone
+
+        return replace(network, backbone=Backbone(self.backbone, network.encoding))
 
     def _model_from_state(self, state: Mapping[str, object]) -> NetworkModel:
-        read = partial(self._predictor.from_state, self._method, self.backbone)
+        def read(plain: object, encoding: Encoding) -> Network:
+            network = from_plain(Network, plain, encoding=encoding)
+            fits = network.has_backbone == (self.backbone is not None)
+            return self._with_backbone(network) if fits else network
+
         return MemberModel.from_state(state, read)
 
     def __skdistreg_declared__(self) -> Declared:
@@ -127,6 +140,7 @@ backbones_ : list of torch.nn.Module
         return self._progress.fold_seed if self._continued() else super()._fold_seed()
 
     def _encode(self, source: Source, streaming: bool = False) -> Encoded:
+        require_torch(f"Fitting {source.owner}")
         declared = Declared() if streaming else self.__skdistreg_declared__()
         if (model := self._continued(streaming)) is None:
             if streaming:
@@ -147,20 +161,21 @@ backbones_ : list of torch.nn.Module
         )
         return replace(encoded, validation=source.validation_rows(encoded.encoding))
 
-    def _scales_inputs(self, backbone: torch.nn.Module, X: TableLike) -> bool:
+    def _scales_inputs(self, backbone: "nn.Module", X: TableLike) -> bool:
         if not isinstance(self.scale_inputs, str):
             return bool(self.scale_inputs)
         is_frozen = not all(weight.requires_grad for weight in backbone.parameters())
         return not (is_frozen or len(getattr(X, "shape", ())) > 2)
 
     @property
-    def backbones_(self) -> list[torch.nn.Module]:
+    def backbones_(self) -> list["nn.Module"]:
         """Trained copies of the ``backbone`` on the CPU, one for each member."""
         if self.backbone is None:
             raise AttributeError("backbones_ needs a backbone.")
-        return self._fitted_model().predictor.trained_backbones()
+        network = self._fitted_model().predictor
+        assert network.backbone
+        return network.backbone.trained(network.weights)
 
-    @plain_torch(gradients=False)
     def _fit_method(
         self,
         encoded: Encoded,
@@ -168,66 +183,75 @@ backbones_ : list of torch.nn.Module
         earlier: Outcome[NetworkModel] | None,
         streaming: bool = False,
     ) -> Outcome[NetworkModel]:
-        values, start = checked_parameters(self), self._continued(streaming)
-        options = fill_fields(Options, values | {"allowance": source.allowance})
-        if streaming or earlier:
-            options = replace(options, early_stopping=False)
-        device, encoding = resolve_device(self.device), encoded.encoding
-        chosen = self._method.resolve(values, encoding.n_outputs)
-        if start:  # "auto" keeps the sizes that the weights have
-            fixed = [k for k in chosen if declarations(type(self))[k].fixes_weights]
-            chosen |= {
-                k: getattr(start.predictor.method, k)
-                for k in fixed
-                if values[k] is None
-            }
-        method = fill_fields(self._method, values | chosen | {"encoding": encoding})
-        if start:
-            self._check_unchanged(method, start.predictor.method, source.train.X)
-        _check_forecast_size(method)
-        check_abilities(device, options.needs() | method.needs(encoded.rows))
-
-        progress = Progress(draw_seed(self.random_state), source.fold_seed)
-        progress = self._progress if start else progress
-        progress = replace(progress, n_calls=progress.n_calls + 1)
-        fitting = Fitting(
-            method=method,
-            kind=self._predictor,
-            encoded=encoded,
-            source=source,
-            options=options,
-            progress=progress,
-            backbone=self.backbone,
-            device=device,
-            start=start,
-            streaming=streaming,
-            calibrate=self.calibrate,
-        )
-        if earlier:
+        fitting, chosen = self._fitting(encoded, source, earlier, streaming)
+        progress, encoded = fitting.progress, fitting.encoded
+        if earlier:  # all rows train, for as long as suited the latest ones
             share = _best_share(earlier.attributes) if self.early_stopping else 1.0
-            model = self._tuned_like(
-                fitting.repeat(earlier.model, share), earlier.model
-            )
+            model = replace(fitting.train(share)[0], rate=earlier.model.rate)
+            model = self._tuned_like(model, earlier.model)
             return Outcome(model, None, earlier.attributes | {"_progress": progress})
-        fitting = fitting.on_best_scale()
         (model, history), forecast = fitting.train(), None
         if fitting.split.validates:
             model = self._tuned(model, held := fitting.held_out())
             model, forecast = held.forecast(model)
-            if method.trains_jointly and self.calibrate and not encoded.validation:
-                everyone = HeldOut.of_folds(
-                    encoded, source.folds(encoded.rows).order[None]
-                )
+            jointly = fitting.method.trains_jointly
+            if jointly and self.calibrate and not encoded.validation:
+                order = source.folds(encoded.rows).order
+                everyone = HeldOut.of_folds(encoded, order[None])
                 forecast = replace(forecast, for_totals=everyone.forecast(model)[1])
-
-        fitted = _describe(fitting.split, fitting.settings, history)
-        if streaming and start:
-            fitted |= self._extended_curves(history)
-        fitted |= {f"{name}_": value for name, value in chosen.items()}
+        fitted = fitting.describe(history) | {f"{k}_": v for k, v in chosen.items()}
+        if streaming and fitting.start:
+            fitted |= self._extended_curves(history.loss)
         progress = replace(progress, optimizer=history.resume if streaming else None)
-        fitted["scale_inputs_"] = encoding.scales_inputs
-        fitted |= {"device_": str(device), "_progress": progress}
-        return Outcome(model, forecast, fitted)
+        return Outcome(model, forecast, fitted | {"_progress": progress})
+
+    def _fitting(
+        self,
+        encoded: Encoded,
+        source: Source,
+        earlier: Outcome[NetworkModel] | None,
+        streaming: bool,
+    ) -> tuple["Fitting", dict[str, object]]:
+        """Return the plan of a training, and the method's values for "auto"."""
+        from .._fit import _networks, _training
+        from ._fitting import Fitting
+
+        values, start = checked_parameters(self), self._continued(streaming)
+        values["allowance"] = source.allowance
+        options = fill_fields(_training.Options, values)
+        if streaming or earlier:
+            options = replace(options, early_stopping=False)
+
+        kind = self._method
+        kind = getattr(_networks, kind) if isinstance(kind, str) else kind
+        chosen = kind.resolve(values, encoded.encoding.n_outputs)
+        if start:  # "auto" keeps the sizes that the weights have
+            kept = chosen.keys() & self._progress.fixed.keys()
+            chosen |= {k: self._progress.fixed[k] for k in kept if values[k] is None}
+        values |= chosen
+        names = [k for k, own in declarations(type(self)).items() if own.fixes_weights]
+        fixed = {name: values[name] for name in names}
+        progress = Progress(draw_seed(self.random_state), source.fold_seed, fixed)
+        if start:
+            self._check_unchanged(fixed, encoded.encoding, source.train.X)
+            progress = self._progress
+        given = {"encoding": encoded.encoding, "backbone": self.backbone}
+        fitting = Fitting(
+            method=fill_fields(kind, values | given),
+            encoded=encoded,
+            source=source,
+            options=options,
+            progress=replace(progress, n_calls=progress.n_calls + 1),
+            device=_training.resolve_device(self.device),
+            start=start,
+            streaming=streaming,
+            calibrate=self.calibrate,
+        )
+        if start:
+            return fitting, chosen
+        if earlier and earlier.model.encoding.targets.log_scale:
+            return fitting.on_log_scale(), chosen
+        return fitting.on_best_scale(), chosen
 
     def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
         """Return the model after any tuning on held-out rows."""
@@ -237,23 +261,18 @@ backbones_ : list of torch.nn.Module
         """Return the model with the choices that `_tuned` made for another."""
         return model
 
-    def _check_unchanged(self, method: Method, earlier: Method, X: TableLike) -> None:
-        changed = [
-            name
-            for name, declared in declarations(type(self)).items()
-            if declared.fixes_weights
-            and getattr(method, name) != getattr(earlier, name)
-        ]
-        if not method.encoding.declares(self.target_bounds, self.integer_target):
+    def _check_unchanged(
+        self, fixed: Mapping[str, object], encoding: Encoding, X: TableLike
+    ) -> None:
+        changed = [k for k, value in fixed.items() if value != self._progress.fixed[k]]
+        if not encoding.declares(self.target_bounds, self.integer_target):
             changed.append("target_bounds or integer_target")
-        if not method.encoding.declares_categories(self.categorical_features, X):
+        if not encoding.declares_categories(self.categorical_features, X):
             changed.append("categorical_features")
         columns = self.offset_column, self.exposure_column
-        if not method.encoding.declares_columns(*columns, X):
+        if not encoding.declares_columns(*columns, X):
             changed.append("offset_column or exposure_column")
-        if not method.encoding.declares_monotonic(
-            getattr(self, "monotonic_cst", None), X
-        ):
+        if not encoding.declares_monotonic(getattr(self, "monotonic_cst", None), X):
             changed.append("monotonic_cst")
         if changed:
             raise ValueError(
@@ -261,24 +280,14 @@ backbones_ : list of torch.nn.Module
                 "Call fit with warm_start=False to start afresh."
             )
 
-    def _extended_curves(self, history: History) -> dict[str, object]:
+    def _extended_curves(self, loss: list[Floats]) -> dict[str, object]:
         before = vars(self)
         n_iter = before["n_iter_"] + 1
         return {
             "n_iter_": n_iter,
             "curve_epochs_": np.append(before["curve_epochs_"], n_iter),
-            "loss_curve_": np.vstack([before["loss_curve_"], history.loss]),
+            "loss_curve_": np.vstack([before["loss_curve_"], loss]),
         }
-
-
-def _check_forecast_size(method: Method) -> None:
-    size = method.forecast_floats
-    limit = min(4 * MAX_DRAWS * method.n_outputs, MAX_ELEMENTS // 4)
-    if size > limit:
-        raise ValueError(
-            f"The forecast of one row would hold {size:,} numbers, above the limit of "
-            f"{limit:,}. Lower the number of members, draws, heads or components."
-        )
 
 
 def _best_share(fitted: Mapping[str, object]) -> float:
@@ -288,18 +297,3 @@ def _best_share(fitted: Mapping[str, object]) -> float:
     )
     best = epochs[np.argmin(losses, axis=0)]
     return float(np.median(best) / np.asarray(fitted["max_iter_"]))
-
-
-def _describe(split: Split, settings: Settings, history: History) -> dict[str, object]:
-    """Return the fitted attributes that describe the training."""
-    validation, n_rows = history.validation_loss, len(split.data.weight)
-    return {
-        "n_iter_": history.epochs[-1],
-        "curve_epochs_": np.array(history.epochs),
-        "loss_curve_": np.array(history.loss),
-        "validation_loss_curve_": np.array(validation) if validation else None,
-        "max_iter_": settings.n_epochs,
-        "batch_size_": settings.batch_size,
-        "n_iter_no_change_": settings.patience,
-        "validation_fraction_": (n_rows - split.train.shape[1]) / n_rows,
-    }

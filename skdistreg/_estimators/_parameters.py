@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from .._checks import MAX_MEMBERS, Seed, check_count
+from .._forecast._library import NUMPY
 from .._table import Declared
-from ..nn._layers import ACTIVATIONS
+from .._torch import is_device, is_module
 from ._declare import (
     Auto,
     Check,
@@ -26,11 +26,14 @@ from ._declare import (
     sizes,
 )
 
+if TYPE_CHECKING:
+    import torch
+
 Bounds = tuple[ArrayLike | None, ArrayLike | None]
 
 
 def _has_backbone(value: object, name: str) -> bool:
-    if value is not None and not isinstance(value, torch.nn.Module):
+    if value is not None and not is_module(value):
         raise ValueError(f"{name} must be a torch.nn.Module or None, got {value!r}.")
     return value is not None
 
@@ -47,11 +50,10 @@ def check_n_jobs(value: object, name: str = "n_jobs") -> int | None:
     return None if value is None else int(value)
 
 
-def _check_device(value: Any, name: str) -> object:
-    try:
-        return value if value == "auto" else torch.device(value)
-    except (RuntimeError, TypeError) as error:
-        raise ValueError(f"{name}={value!r} is not available: {error}") from error
+def _check_device(value: object, name: str) -> object:
+    if not (isinstance(value, str | int) or is_device(value)):
+        raise ValueError(f"{name} must be a string or a torch.device, got {value!r}.")
+    return value
 
 
 def _seconds(value: object, name: str) -> object:
@@ -110,12 +112,11 @@ class CommonParameters:
         later ones will be forecast. The latest then decide stopping, calibration and
         the use of trends, and the model is fitted again on all rows.""",
     )
-    device: str | torch.device = parameter(
+    device: "str | torch.device" = parameter(
         "auto",
         Check("str or torch.device", _check_device),
-        """Where to train. "auto" takes a CUDA GPU if torch can drive it. On a device
-        that you name, the networks also run for forecasts of 10,000 rows or more, if it
-        is there and has float64. A fitted model needs no device.""",
+        """Where to train. "auto" takes a CUDA GPU if torch can drive it. Forecasts
+        are computed on the CPU.""",
     )
     n_jobs: int | None = parameter(
         None,
@@ -195,7 +196,7 @@ class NetworkParameters(MethodParameters, TimedParameters):
     )
     activation: str = parameter(
         "gelu",
-        choice(*ACTIVATIONS),
+        choice(*NUMPY.activations),
         "The hidden layers' activation.",
         fixes_weights=True,
     )
@@ -234,7 +235,7 @@ class NetworkParameters(MethodParameters, TimedParameters):
         20 fixed masks over all members and take that much longer.""",
         fixes_weights=True,
     )
-    backbone: torch.nn.Module | None = parameter(
+    backbone: "torch.nn.Module | None" = parameter(
         None,
         Check("torch.nn.Module", _has_backbone),
         """Your own trunk, in place of the one described by the parameters above. It

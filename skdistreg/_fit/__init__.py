@@ -1,8 +1,10 @@
-"""How each method is fitted. No stored model depends on this package.
+"""How each method is fitted. It ends by returning the records of `_forecast`.
 
-Its subpackages need torch, so the estimators import them only when they fit.
+The subpackages need torch, so an estimator imports them only when it fits, or when it
+has a user's backbone.
 """
 
 from ._allowance import Allowance
+from ._progress import Progress
 
-__all__ = ["Allowance"]
+__all__ = ["Allowance", "Progress"]

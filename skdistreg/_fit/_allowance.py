@@ -31,9 +31,9 @@ class Allowance:
         now = time.time()
         return replace(self, start=now, end=min(self.end, now + (seconds or math.inf)))
 
-    def for_training(self, share: float = 1.0) -> Self:
-        """Return a share of the time that is left, less what follows training."""
-        return self.within(max(share * (1 - _FINISHING) * self.seconds_left(), 1e-9))
+    def for_training(self) -> Self:
+        """Return the time that is left, less what follows training."""
+        return self.within(max((1 - _FINISHING) * self.seconds_left(), 1e-9))
 
     def seconds_left(self) -> float:
         return self.end - time.time()

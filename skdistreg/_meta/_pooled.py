@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import fields
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
@@ -28,6 +27,9 @@ from ._pool_fitting import FittedPool, PoolPlan
 from ._pool_parts import pass_on, route_metadata, router_of
 from ._pooling import Pooling
 from ._wrappers import declared_by
+
+if TYPE_CHECKING:
+    import torch
 
 
 class PooledRegressor(Pooling):
@@ -107,7 +109,7 @@ class PooledRegressor(Pooling):
         offset_column: str | int | None = None,
         exposure_column: str | int | None = None,
         validation_split: str | None = None,
-        device: str | torch.device | None = None,
+        device: "str | torch.device | None" = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:

@@ -1,16 +1,12 @@
 """The model of a method whose members give draws or Gaussians."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
-
-import torch
 
 from .._checks import Floats
 from .._encoding import Encoded, Encoding, Queries
-from .._fit._networks import Networks
-from .._fit._training import forecast_device
-from .._forecast import Members, Predictor
+from .._forecast import Members, Network, Predictor
 from .._legacy._rate import LinearRate
 from .._records import from_plain, to_plain
 from ..distributions._internal import (
@@ -29,8 +25,6 @@ from ._novelty import follow_guide
 from ._prior import Prior, RateBlend
 
 Fitted = TypeVar("Fitted", bound=Predictor)
-
-_DEVICE_ROWS = 10_000  # that repay moving a network to a device
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,10 +46,7 @@ class MemberModel(Model, Generic[Fitted]):
     @property
     def row_floats(self) -> int:
         baseline, floats = self.encoding.baseline, self.predictor.working_floats
-        if (
-            isinstance(self.predictor, Networks)
-            and self.predictor.method.gives_gaussians
-        ):
+        if isinstance(self.predictor, Network) and self.predictor.gives_gaussians:
             floats += QUADRATURE_NODES  # for the moments, once calibrated or warped
         return floats * (3 if baseline and baseline.exposure else 1)
 
@@ -74,7 +65,7 @@ class MemberModel(Model, Generic[Fitted]):
         features = prior.features(queries, target) if prior else queries.features
         members = self.predictor.members(features, places)
         members = prior.added(members, queries, target) if prior else members
-        knows_novelty = not (isinstance(self.predictor, Networks) or prior)
+        knows_novelty = not (isinstance(self.predictor, Network) or prior)
         return follow_guide(members, queries, self.encoding, knows_novelty)
 
     def additive_mean(self, queries: Queries) -> Floats:
@@ -134,12 +125,6 @@ class MemberModel(Model, Generic[Fitted]):
         if self.encoding.guide and len(queries.estimates) == 1:
             return self.encoding.guide.models[0].model_error(queries.estimates[0])
         return None
-
-    def _on_device(self, device: str | torch.device, n_rows: int) -> Self:
-        if n_rows < _DEVICE_ROWS or not isinstance(self.predictor, Networks):
-            return self
-        moved = replace(self.predictor, device=str(forecast_device(device)))
-        return replace(self, predictor=moved)
 
     def to_state(self) -> dict[str, object]:
         state = to_plain(self, without=["predictor", "_warned_of"])

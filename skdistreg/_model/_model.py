@@ -3,10 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
 
 import numpy as np
-import torch
 
 from .._calibration import Calibration, Mixture
 from .._encoding import Encoding, Queries
@@ -60,17 +58,15 @@ class Model(ABC):
             )
         return queries
 
-    def distribution(
-        self, queries: Queries, device: str | torch.device
-    ) -> Distribution:
-        """Return the lazy forecast, computed on the ``device`` if that pays."""
+    def distribution(self, queries: Queries) -> Distribution:
+        """Return the lazy forecast."""
         if not len(queries):
             return Distribution.from_draws(np.zeros((1, 1, *self._target_shape)))[:0]
-        source = partial(self._on_device(device, len(queries))._block, queries)
+        source = partial(self._block, queries)
         dist = lazy(source, len(queries), self.row_floats)
         if queries.filled is None or not queries.fills:
             return dist
-        fills = [self.distribution(own, device) for own in queries.fills]
+        fills = [self.distribution(own) for own in queries.fills]
         mixed = combine(fills, Mixture.equal(len(fills)).mix)
         others = np.setdiff1d(np.arange(len(queries)), queries.filled)
         return concatenate([dist[others], mixed], [others, queries.filled])
@@ -78,9 +74,6 @@ class Model(ABC):
     @property
     def _target_shape(self) -> tuple[int, ...]:
         return () if self.encoding.targets.flat else (self.encoding.n_outputs,)
-
-    def _on_device(self, device: str | torch.device, n_rows: int) -> Self:
-        return self
 
     def _block(self, queries: Queries, rows: Ints) -> Block:
         return self.calibration.apply(self.raw_block(queries.take(rows)))

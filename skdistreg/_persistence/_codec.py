@@ -5,17 +5,19 @@ Anything else is a JSON object of one entry, ``{tag: content}``.
 """
 
 import math
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from sklearn.pipeline import Pipeline
-from torch import nn
 
+from .._torch import is_device, is_module, require_torch
 from . import _known
 from ._container import ARRAY_DTYPE, Arrays
 from ._format import PickleMixin, pop_requests, set_requests, stamped
-from ._modules import build_module, describe_module
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _STEPPED = {"range": range, "slice": slice}
@@ -27,6 +29,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: Arrays = []
+        self._names = _known.names()
         self._own_backbone: tuple[str, Any] | None = None
 
     def encode(self, value: Any, where: str) -> Any:
@@ -42,7 +45,7 @@ class Encoder:
         return {tag: content}
 
     def _tagged(self, value: Any, where: str) -> tuple[str, Any]:
-        kind, names = type(value), _known.names()
+        kind, names = type(value), self._names
         if kind is dict:
             return "dict", self.encode([list(pair) for pair in value.items()], where)
         if kind in _COLLECTIONS.values():
@@ -62,13 +65,13 @@ class Encoder:
             return "random_state", self._random(value.get_state(legacy=False), where)
         if kind is np.random.Generator:
             return "generator", self._random(value.bit_generator.state, where)
-        if kind is torch.device:
+        if is_device(value):
             return "device", str(value)
-        if isinstance(value, nn.Module):
+        if is_module(value):
             return self._backbone(value, where)
         if id(value) in names:
             return "constant", names[id(value)]
-        if names.get(id(kind)) in _known.classes():
+        if _known.class_of(names.get(id(kind), "")):
             return "object", self._object(value)
         raise _unstorable(getattr(value, "__name__", kind.__name__), where)
 
@@ -92,12 +95,14 @@ class Encoder:
             state["memory"] = None
         owner, requests = type(value).__name__, pop_requests(type(value), state)
         return {
-            "class": _known.names()[id(type(value))],
+            "class": self._names[id(type(value))],
             "state": {k: self.encode(v, f"{owner}.{k}") for k, v in state.items()},
             "requests": requests,
         }
 
-    def _backbone(self, module: nn.Module, where: str) -> tuple[str, Any]:
+    def _backbone(self, module: "nn.Module", where: str) -> tuple[str, Any]:
+        from ._modules import describe_module, weight_shapes
+
         if (description := describe_module(module)) is not None:
             try:
                 Encoder().encode(description, where)  # a trial, to keep no stray arrays
@@ -105,7 +110,7 @@ class Encoder:
                 pass
             else:
                 return "layers", self.encode(description, where)
-        shapes = _shapes(module)
+        shapes = weight_shapes(module)
         self._own_backbone = self._own_backbone or (repr(module), shapes)
         if self._own_backbone != (repr(module), shapes):
             raise _unstorable("two different backbones of your own classes", where)
@@ -115,7 +120,7 @@ class Encoder:
 class Decoder:
     """Undo `Encoder`. ``backbone`` stands in for one that is not in the file."""
 
-    def __init__(self, arrays: Arrays, backbone: nn.Module | None) -> None:
+    def __init__(self, arrays: Arrays, backbone: "nn.Module | None") -> None:
         self.arrays, self.backbone = dict(enumerate(arrays)), backbone
 
     def decode(self, value: Any) -> Any:
@@ -150,16 +155,19 @@ class Decoder:
                 return np.dtype(content)
             case "random_state" | "generator":
                 return _random(content, legacy=tag == "random_state")
-            case "device":
-                return torch.device(content)
+            case "device":  # whose name serves as well, and needs no import
+                return getattr(sys.modules.get("torch"), "device", str)(content)
             case "layers":
+                require_torch("A model with a backbone")
+                from ._modules import build_module
+
                 return build_module(content)
-            case "constant" if content in _known.constants():
-                return _known.constants()[content]
+            case "constant" if (constant := _known.constant(content)) is not None:
+                return constant
         raise _unknown(f"{tag} {content!r:.100}")
 
     def _object(self, name: str, stored: dict[str, Any], requests: Any) -> Any:
-        if (kind := _known.classes().get(name)) is None:
+        if (kind := _known.class_of(name)) is None:
             raise _unknown(f"class {name!r}")
         for key in stored:
             if key.startswith("__") or callable(getattr(kind, key, None)):
@@ -175,14 +183,16 @@ class Decoder:
         set_requests(instance, requests)
         return instance
 
-    def _own_backbone(self, name: str, stored: dict[str, Any]) -> nn.Module:
+    def _own_backbone(self, name: str, stored: dict[str, Any]) -> "nn.Module":
         if self.backbone is None:
             raise ValueError(
                 f"Its backbone, a {name}, has code of its own, which the file does not "
                 "hold. Build it again and call load(path, backbone=module); the "
                 "trained weights are in the file."
             )
-        given = _shapes(self.backbone)
+        from ._modules import weight_shapes
+
+        given = weight_shapes(self.backbone)
         for key in sorted(stored.keys() | given.keys()):
             pair = stored.get(key, "missing"), given.get(key, "missing")
             if "missing" in pair or (None not in pair and pair[0] != pair[1]):
@@ -191,15 +201,6 @@ class Decoder:
                     f"{pair[0]} and is {pair[1]}."
                 )
         return self.backbone
-
-
-def _shapes(module: nn.Module) -> dict[str, list[int] | None]:
-    """Return the shapes of a module's weights; None where a lazy layer has none."""
-    return {
-        name: None if nn.parameter.is_lazy(tensor) else list(tensor.shape)
-        for name, tensor in module.state_dict(keep_vars=True).items()
-        if isinstance(tensor, torch.Tensor)
-    }
 
 
 def _listed(content: Any) -> list[Any]:

@@ -2,14 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sklearn.base import BaseEstimator
-from torch import nn
 
+from .._torch import is_module
 from .._version import __version__
 from . import _container
 from ._codec import Decoder, Encoder
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -56,7 +59,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     _container.write(target, content, encoder.arrays)
 
 
-def load(path: str | os.PathLike[str], *, backbone: nn.Module | None = None) -> Any:
+def load(path: str | os.PathLike[str], *, backbone: "nn.Module | None" = None) -> Any:
     """Read a model that :func:`save` wrote. This runs no code from the file.
 
     Parameters
@@ -71,7 +74,8 @@ def load(path: str | os.PathLike[str], *, backbone: nn.Module | None = None) -> 
     Returns
     -------
     estimator
-        It gives the forecasts of the model that was saved, and needs no GPU.
+        It gives the forecasts of the model that was saved, and needs no GPU. It
+        needs torch only if it has a backbone, or is to be trained further.
 
     Raises
     ------
@@ -96,7 +100,7 @@ def load(path: str | os.PathLike[str], *, backbone: nn.Module | None = None) -> 
     >>> bool((loaded.predict(X) == model.predict(X)).all())
     True
     """
-    if backbone is not None and not isinstance(backbone, nn.Module):
+    if backbone is not None and not is_module(backbone):
         raise ValueError(
             f"backbone must be a torch.nn.Module or None, got {backbone!r}."
         )

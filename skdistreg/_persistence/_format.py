@@ -7,11 +7,10 @@ from copy import deepcopy
 from typing import ClassVar, Self, cast
 
 from sklearn import config_context
-from torch import nn
 
 from .._legacy._migrations import MIGRATIONS, State
 from .._records import from_plain, to_plain
-from ._modules import pack_module, unpack_module
+from .._torch import is_device, is_module, require_torch
 
 Requests = dict[str, dict[str, object]]  # the arguments of each set_{method}_request
 
@@ -86,7 +85,11 @@ class PickleMixin:
 
     def __getstate__(self) -> State:
         state = stamped(self)
-        if isinstance(state.get("backbone"), nn.Module):
+        if is_device(state.get("device")):  # so that loading needs no torch
+            state["device"] = str(state["device"])
+        if is_module(state.get("backbone")):
+            from ._modules import pack_module
+
             state["_packed_backbone"] = pack_module(state.pop("backbone"))
         if requests := pop_requests(type(self), state):
             state["_requests"] = requests
@@ -99,6 +102,9 @@ class PickleMixin:
         for number in range(stored, FORMAT):
             state = MIGRATIONS[number](type(self), state)
         if "_packed_backbone" in state:
+            require_torch("A model with a backbone")
+            from ._modules import unpack_module
+
             state["backbone"] = unpack_module(state.pop("_packed_backbone"))
         self._restore_attributes(state)
         set_requests(self, requests)

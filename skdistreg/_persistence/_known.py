@@ -1,11 +1,11 @@
 """The only classes and functions that a model file can name.
 
-A file's names are looked up here, never imported. Files keep them, so a name may be
-added but never changed. A class belongs here only if its state is plain data, and no
-state can make it run other code or reach the disk.
+A file's names must be listed here, and only the modules that it names are imported.
+Files keep the names, so one may be added but never changed. A class belongs here only
+if its state is plain data, and no state can make it run other code or reach the disk.
 """
 
-from functools import cache
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -43,29 +43,28 @@ _CONSTANTS = {
 }
 
 
-def _look_up(table: dict[str, str]) -> dict[str, Any]:
-    """Skip what a library has dropped, so that only the files that name it fail."""
-    return {
-        f"{module}.{name}": value
-        for module, names in table.items()
-        for name in names.split()
-        if (value := getattr(import_module(module), name, None)) is not None
-    }
+def _look_up(table: dict[str, str], name: str) -> Any:
+    """Return what a table lists by that name; None if not, or if a library lacks it."""
+    module, _, own = name.rpartition(".")
+    is_listed = own in table.get(module, "").split()
+    return getattr(import_module(module), own, None) if is_listed else None
 
 
-@cache
-def classes() -> dict[str, Any]:
-    """Return, by name, the classes whose instances can be stored."""
-    return _look_up(_CLASSES)
+def class_of(name: str) -> Any:
+    """Return the class of that name if its instances can be stored, or else None."""
+    return _look_up(_CLASSES, name)
 
 
-@cache
-def constants() -> dict[str, Any]:
-    """Return, by name, the functions and classes that can be a parameter's value."""
-    return _look_up(_CONSTANTS) | classes()
+def constant(name: str) -> Any:
+    """Return the function or class if it can be a parameter's value, or else None."""
+    return _look_up(_CONSTANTS, name) or class_of(name)
 
 
-@cache
 def names() -> dict[int, str]:
-    """Return the names of the constants by their ``id``."""
-    return {id(value): name for name, value in constants().items()}
+    """Return, by their ``id``, the names of the constants that have been imported."""
+    return {
+        id(value): f"{module}.{name}"
+        for module, listed in [*_CONSTANTS.items(), *_CLASSES.items()]
+        for name in listed.split()
+        if (value := getattr(sys.modules.get(module), name, None)) is not None
+    }

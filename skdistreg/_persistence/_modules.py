@@ -203,3 +203,12 @@ def _on_cpu(module: nn.Module) -> nn.Module:
         return module
     moved = {id(t): t.detach().cpu() for t in away if not isinstance(t, nn.Parameter)}
     return deepcopy(module, moved).cpu()
+
+
+def weight_shapes(module: nn.Module) -> dict[str, list[int] | None]:
+    """Return the shapes of a module's weights; None where a lazy layer has none."""
+    return {
+        name: None if nn.parameter.is_lazy(tensor) else list(tensor.shape)
+        for name, tensor in module.state_dict(keep_vars=True).items()
+        if isinstance(tensor, torch.Tensor)
+    }

@@ -6,13 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .._forecast import _passes
 from ._layers import uniform
-
-_LOWEST, _HIGHEST = 0.4, 40.0  # initial frequencies, in radians per standard deviation
-_FAINTEST, _BOLDEST = 0.015, 3.0  # the range of the members' factors on their cosines
-_AMPLITUDE = 0.3
-_GATE_GAIN = 0.4
-_OPEN_GATES = 10  # the gates of wider tables together pass no more than this many
+from ._library import TORCH
 
 
 class FeatureEmbedding(nn.Module):
@@ -76,21 +72,20 @@ class FeatureEmbedding(nn.Module):
             + len(cardinalities) * category_size
         )
         if self.gated:
-            # Among many columns, gates must close before the weights fit noise.
-            self.gate_gain = min(_GATE_GAIN * self.n_numbers, 60.0)
             self.gate = _zeros(n_members, 1, self.n_numbers)
         if self.periodic:
             shape = (n_members, 1, n_frequencies, n_continuous)
-            # One frequency from each of n_frequencies equal stretches of a log scale.
+            # One frequency from each equal stretch of a log scale, which runs from 0.4
+            # to 40 radians per standard deviation.
             rungs = torch.arange(n_frequencies, dtype=torch.float32)[:, None] + 0.5
             rungs = (rungs + uniform(0.5, *shape, generator=generator)) / n_frequencies
-            frequency = _LOWEST * (_HIGHEST / _LOWEST) ** rungs
-            amplitude = _AMPLITUDE * frequency.clamp_min(1) ** -0.5
+            frequency = 0.4 * 100**rungs
+            amplitude = 0.3 * frequency.clamp_min(1) ** -0.5
             self.frequency = nn.Parameter(frequency)
             self.phase = nn.Parameter(uniform(math.pi, *shape, generator=generator))
             self.amplitude = nn.Parameter(amplitude)
             places = (torch.arange(n_members, dtype=torch.float32) + 0.5) / n_members
-            strength = _FAINTEST * (_BOLDEST / _FAINTEST) ** places
+            strength = 0.015 * 200**places  # from faint to bold
             self.strength: Tensor = nn.Buffer(strength.view(-1, 1, 1, 1))
         self.tables = nn.ParameterList(
             _zeros(n_members, size, category_size) for size in cardinalities
@@ -98,22 +93,10 @@ class FeatureEmbedding(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the gated numbers, their cosines and the categories' vectors."""
-        parts = [x[..., : self.n_numbers]]
-        if self.gated:
-            shares = (self.gate * self.gate_gain).softmax(-1)
-            gate = (shares * min(self.n_numbers, _OPEN_GATES) + 1e-12).sqrt()
-            parts[0] = parts[0] * gate
+        gate, waves = self.gate if self.gated else None, []
         if self.periodic:
-            continuous = x[:, :, None, : self.n_continuous]
-            waves = (continuous * self.frequency + self.phase).cos()
-            gain = self.strength
-            if self.gated:
-                gain = gate[:, :, None, : self.n_continuous] * gain
-            parts.append((waves * (self.amplitude * gain)).flatten(2))
-        for column, table in enumerate(self.tables, self.n_numbers):
-            codes = x[..., column, None].long().expand(-1, -1, table.shape[-1])
-            parts.append(table.gather(1, codes))
-        return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+            waves = [self.frequency, self.phase, self.amplitude, self.strength]
+        return _passes.embed(TORCH, x, self.n_numbers, gate, waves, list(self.tables))
 
 
 def _zeros(*shape: int) -> nn.Parameter:

@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ._layers import MemberLinear, MemberMLP, activate, uniform
-
-_LIMIT = 15.0  # of logits and softplus inputs, which otherwise drift without end
+from .._forecast import _passes
+from ._layers import MemberLinear, MemberMLP, uniform
+from ._library import TORCH
 
 
 def _normal_quantiles(n: int) -> Tensor:
@@ -71,9 +70,8 @@ class SamplingHead(nn.Module):
         if len(layer_sizes) == 0:
             raise ValueError("layer_sizes needs at least one layer for the noise.")
         width, k = layer_sizes[0], n_outputs
-        self.parts = [width, k, k] if location_scale else [width]
         self.features = MemberLinear(
-            n_members, in_features, sum(self.parts), generator=generator
+            n_members, in_features, width + 2 * k * location_scale, generator=generator
         )
         # Without a direct scale, this is one layer over features and noise together.
         fan_in = noise_dim * 0.7 if location_scale else noise_dim + in_features
@@ -116,24 +114,16 @@ class SamplingHead(nn.Module):
             noise vector, which keeps the vectors independent; a single head is
             normalised across them.
         """
-        rows = features.shape[:2]
-        units, *direct = self.features(features).unsqueeze(2).split(self.parts, dim=-1)
-        units = units + torch.bmm(noise, self.noise).unsqueeze(1)
-        units = activate(units, self.hidden.activation, self.hidden.layer_norm)
-        out = self.out(self.hidden(units.flatten(1, 2))).view(*rows, -1, *self.shape)
-        draws, weights = out, None  # (M, B, D, L, k + weighted, H)
-        if self.weighted:
-            draws, logits = out.split([self.n_outputs, 1], dim=-2)
-            axis = 5 if self.shape[2] > 1 else 2
-            weights = functional.hardtanh(logits, -_LIMIT, _LIMIT).exp()
-            weights = (
-                (weights / weights.mean(axis, keepdim=True)).squeeze(4).transpose(2, 3)
-            )
-        if direct:
-            location, scale = (t.view(*rows, 1, 1, -1, 1) for t in direct)
-            draws = location + functional.softplus(scale) * draws
-        draws = draws.permute(0, 1, 3, 2, 5, 4)
-        return draws, weights
+        return _passes.draw(
+            TORCH,
+            self.features(features),
+            torch.bmm(noise, self.noise),
+            [*self.hidden.layers, self.out],
+            self.hidden.activation,
+            self.hidden.layer_norm,
+            self.shape,
+            self.weighted,
+        )
 
 
 class MixtureHead(nn.Module):
@@ -174,11 +164,7 @@ class MixtureHead(nn.Module):
     ) -> None:
         super().__init__()
         c, k = n_components, n_outputs
-        self.full = full_covariance and k > 1
-        self.shape = (c, k)
-        shared = k if location_scale and c > 1 else 0
-        below = c * k * (k - 1) // 2 if self.full else 0
-        self.parts = [c, c * k, c * k, below, shared, shared]
+        self.parts = _passes.mixture_parts(c, k, full_covariance, location_scale)
         self.out = MemberLinear(
             n_members, in_features, sum(self.parts), generator=generator
         )
@@ -201,23 +187,7 @@ class MixtureHead(nn.Module):
         scales : Tensor of shape (M, B, c, k) or (M, B, c, k, k)
             Standard deviations, or lower Cholesky factors.
         """
-        logits, means, scales, below, shift, stretch = self.out(features).split(
-            self.parts, dim=-1
-        )
-        c, k = self.shape
-        means, scales = means.unflatten(-1, (c, k)), scales.unflatten(-1, (c, k))
-        if shift.shape[-1]:
-            stretch = stretch.unsqueeze(-2)
-            means = shift.unsqueeze(-2) + functional.softplus(stretch) * means
-            scales = scales + stretch
-        scales = functional.softplus(scales.clamp_min(-_LIMIT))
-        if self.full:
-            # Unit triangular times the scales, so correlations are free of units.
-            rows, columns = torch.tril_indices(k, k, -1, device=features.device)
-            unit = torch.diag_embed(torch.ones_like(scales))
-            unit[..., rows, columns] = below.unflatten(-1, (c, -1))
-            scales = scales.unsqueeze(-1) * unit
-        return logits.clamp(-_LIMIT, _LIMIT).log_softmax(-1), means, scales
+        return _passes.mixture(TORCH, self.out(features), self.parts)
 
     @staticmethod
     def log_density(mixture: tuple[Tensor, Tensor, Tensor], y: Tensor) -> Tensor:
@@ -281,18 +251,14 @@ class NeighborsHead(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Return codes (M, B, code_size) for features (M, B, in_features)."""
-        # The factor lets the kernel's width adapt faster than the weights do.
-        return self.out(features) * (3 * self.log_scale).exp()
+        return _passes.codes(TORCH, self.out(features), self.log_scale)
 
     @staticmethod
     def distances(
         queries: Tensor, candidates: Tensor, limit: float = math.inf
     ) -> Tensor:
         """Return Euclidean distances (M, B, C), from 0.01 at equal codes to limit."""
-        ones = torch.ones_like
-        left, right = (t.square().sum(-1, keepdim=True) for t in (queries, candidates))
-        squares = torch.bmm(
-            torch.cat([-2 * queries, left + 1e-4, ones(left)], -1),
-            torch.cat([candidates, ones(right), right], -1).mT,
-        )
-        return _Root.apply(functional.hardtanh(squares, 1e-4, limit**2))
+        least = _passes.LEAST_SQUARE
+        left = _passes.distance_factor(TORCH, queries, least)
+        squares = torch.bmm(left, _passes.distance_factor(TORCH, candidates))
+        return _Root.apply(TORCH.clip(squares, least, limit**2))

@@ -2,20 +2,15 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from .._checks import MAX_WEIGHTS
-
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "gelu": functional.gelu,
-    "relu": functional.relu,
-    "silu": functional.silu,
-}
+from .._forecast import _passes
+from ._library import TORCH
 
 
 def _check_size(n_weights: int, what: str) -> None:
@@ -31,13 +26,6 @@ def uniform(bound: float, *shape: int, generator: torch.Generator | None) -> Ten
     _check_size(math.prod(shape), f"A layer of shape {shape}")
     empty = torch.empty(shape, dtype=torch.float32)
     return empty.uniform_(-bound, bound, generator=generator)
-
-
-def activate(x: Tensor, activation: str, layer_norm: bool) -> Tensor:
-    """Normalise the last axis if asked, and apply the named activation."""
-    if layer_norm and x.shape[-1] > 2:  # fewer units would keep only a sign
-        x = functional.layer_norm(x, x.shape[-1:])
-    return ACTIVATIONS[activation](x)
 
 
 class MemberLinear(nn.Module):
@@ -78,9 +66,9 @@ class MemberLinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Apply each member's layer to its slice of ``x``."""
         if x.ndim == 3:
-            return torch.baddbmm(self.bias, x, self.weight)
+            return TORCH.linear(x, self.weight, self.bias)
         rows = x.reshape(len(x), -1, x.shape[-1])
-        return torch.baddbmm(self.bias, rows, self.weight).view(*x.shape[:-1], -1)
+        return TORCH.linear(rows, self.weight, self.bias).view(*x.shape[:-1], -1)
 
 
 class MemberMLP(nn.Module):
@@ -124,10 +112,8 @@ class MemberMLP(nn.Module):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        if activation not in ACTIVATIONS:
-            raise ValueError(
-                f"activation must be one of {list(ACTIVATIONS)}, got {activation!r}."
-            )
+        if activation not in (known := list(TORCH.activations)):
+            raise ValueError(f"activation must be one of {known}, got {activation!r}.")
         sizes = [in_features, *layer_sizes]
         _check_size(n_members * sum(map(math.prod, pairwise(sizes))), "Hidden layers")
         self.layers = nn.ModuleList(
@@ -139,10 +125,8 @@ class MemberMLP(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the last layer's activations."""
-        for depth, layer in enumerate(self.layers):
-            out = activate(layer(x), self.activation, self.layer_norm)
-            x = x + out if self.residual and depth and out.shape == x.shape else out
-        return x
+        options = self.activation, self.layer_norm, self.residual
+        return _passes.hidden(TORCH, x, list(self.layers), *options)
 
 
 class MemberCopies(nn.Module):
@@ -166,7 +150,6 @@ class MemberCopies(nn.Module):
     torch.Size([5, 32, 8])
     """
 
-    _dtype: torch.dtype | None = None  # in which the copies run, if not the input's
     _row_shape: list[int] | None = None  # that flat rows are given before the module
 
     def __init__(self, n_members: int, module: nn.Module) -> None:
@@ -204,12 +187,6 @@ class MemberCopies(nn.Module):
                 name: getattr(self, str(i))[member].view(shape)
                 for i, (name, shape) in enumerate(self._names)
             }
-            if self._dtype:
-                rows = rows.to(self._dtype)
-                tensors = {
-                    name: t.to(self._dtype) if t.is_floating_point() else t
-                    for name, t in tensors.items()
-                }
             if self._row_shape:
                 rows = rows.reshape(len(rows), *self._row_shape)
             out = torch.func.functional_call(template, tensors, rows)

@@ -89,10 +89,8 @@ def test_room_for_new_levels_changes_no_forecast(rng, name, layers, tmp_path):
     after = load(tmp_path / "model")._model.predictor
     assert after.encoding.layout.cardinalities == [3]
     outputs = [
-        p.network.trunk(p.network.embedding(inputs)).detach()
+        p._run(p.encoding.queries(X[:9], "the model").features, p.weights)[0]
         for p in (before, after)
-        for rows in [p.encoding.queries(X[:9], "the model").features]
-        for inputs in [p._inputs(rows)]
     ]
     assert_allclose(outputs[1][..., : outputs[0].shape[-1]], outputs[0], atol=1e-4)
     assert np.isfinite(model.predict(X)).all()

@@ -7,6 +7,9 @@ import pytest
 
 import skdistreg
 from skdistreg import PooledRegressor
+from skdistreg._estimators._declare import checked_parameters, fill_fields
+from skdistreg._fit import _networks
+from skdistreg._fit._training import load_weights
 
 NETWORKS = ["CRPS", "WeightedCRPS", "MDN", "DeepEnsemble", "DENSE", "NeighborsCRPS"]
 ALL = [*NETWORKS, "Pooled"]
@@ -82,3 +85,18 @@ def assert_valid(dist):
     assert np.all(np.diff(quantiles, axis=1) >= 0)
     for values in (quantiles, dist.mean(), dist.std(), dist.sample(5, 0)):
         assert np.isfinite(values).all()
+
+
+def method_of(model):
+    """Return the `Method` by which a fitted network was trained."""
+    record, values = model._model.predictor, checked_parameters(model)
+    values |= {k: vars(model)[f"{k}_"] for k in values if f"{k}_" in vars(model)}
+    values |= {"has_prior": "share" in record.weights, "backbone": model.backbone}
+    values |= {"encoding": record.encoding, "trusts_prior": record.trusts_prior}
+    return fill_fields(getattr(_networks, model._method), values)
+
+
+def module_of(model):
+    """Return the torch module that has a fitted network's weights."""
+    module = method_of(model).network(model.n_members)
+    return load_weights(module, model._model.predictor.weights)

@@ -81,6 +81,23 @@ def test_odd_modules(make, build, params):
     assert model.score(X, y) > 0.75
 
 
+class Single(nn.Linear):
+    """A layer that insists on float32, and makes and holds such tensors."""
+
+    mixer = torch.eye(8).flip(0)
+
+    def forward(self, x):
+        units = torch.zeros(len(x), 8)
+        units[:, 1:] = super().forward(x.float())
+        return units @ self.mixer
+
+
+def test_a_module_that_insists_on_float32(make):
+    model = make("MDN", backbone=Single(3, 7), device="cpu").fit(X, y)
+    assert model.score(X, y) > 0.75
+    assert_allclose(forecast(model, X[:1]), forecast(model, X)[:1], rtol=1e-10)
+
+
 def test_batch_norm_meets_a_chunk_of_one_row(make):
     model = make("MDN", backbone=nn.BatchNorm1d(3), max_iter=1).fit(X, y)
     before = model.predict(X)
@@ -111,8 +128,9 @@ def test_a_module_that_does_not_fit_the_table(make):
 
 def test_a_backbone_swapped_after_fit(make):
     model = make("MDN", backbone=nn.Linear(3, 4), max_iter=1).fit(X, y)
-    with pytest.raises(ValueError, match="backbone"):
-        model.set_params(backbone=nn.Linear(3, 5)).predict(X)
+    for other in nn.Linear(3, 5), None:
+        with pytest.raises(ValueError, match="backbone"):
+            model.set_params(backbone=other).predict(X)
 
 
 def test_a_forecast_does_not_wait_for_another_fit(make):

@@ -72,54 +72,22 @@ def test_the_callers_default_device_does_not_matter(make, name):
     assert np.array_equal(inside, run())
 
 
-def fail(device):
-    raise RuntimeError("no kernel image is available")
-
-
-def test_a_card_that_torch_cannot_drive_is_passed_over(make, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(_devices, "_take_step", fail)
-    with pytest.warns(UserWarning, match="no kernel image.*CPU is used"):
-        assert make("MDN", device="auto", max_iter=1).fit(X, y).device_ == "cpu"
-
-
-@pytest.mark.parametrize(
-    "error", ["CUDA out of memory.", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED"]
-)
-def test_a_full_card_is_not_blamed_on_the_build(monkeypatch, error):
-    def run_out(device):
+@pytest.mark.parametrize("error", ["no kernel image is available", "out of memory"])
+def test_a_card_that_torch_cannot_drive_is_passed_over(make, monkeypatch, error):
+    def fail(device):
         raise RuntimeError(error)
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(_devices, "_take_step", run_out)
-    with pytest.warns(UserWarning, match="^The CUDA GPU is out of memory.*Free it"):
-        assert _devices.resolve_device("auto").type == "cpu"
+    monkeypatch.setattr(_devices, "_take_step", fail)
+    with pytest.warns(UserWarning, match=f"{error}.*CPU is used"):
+        assert make("MDN", device="auto", max_iter=1).fit(X, y).device_ == "cpu"
 
 
-@pytest.mark.parametrize(
-    ("name", "params", "lacking"),
-    [
-        ("CRPS", {"solver": "soap"}, "linalg.qr"),
-        ("DENSE", {}, "linalg.qr"),
-        ("DENSE", {"solver": "lbfgs"}, "float64"),
-        ("MDN", COUNTS, "log_ndtr"),
-    ],
-)
-def test_what_a_device_lacks_is_refused_before_training(
-    make, monkeypatch, name, params, lacking
-):
-    monkeypatch.setitem(_devices.ABILITIES, lacking, fail)
-    make("CRPS", max_iter=1).fit(X, y)  # which needs none of them
-    monkeypatch.setattr("skdistreg._fit._training._workers.train", None)
-    with pytest.raises(ValueError, match=f"does not support {lacking}"):
-        make(name, **params).fit(X, np.abs(y).round())
+def test_what_a_device_lacks_is_named(make, monkeypatch):
+    def train(*arguments):
+        raise NotImplementedError("'aten::linalg_qr' is not implemented")
 
-
-def test_a_large_forecast_runs_its_network_on_the_named_device(make, monkeypatch):
-    model = make("MDN", max_iter=1).fit(X, y).set_params(device="meta")
-    expected = model.predict(X)
-    monkeypatch.setattr("skdistreg._model._members._DEVICE_ROWS", len(X))
-    assert np.array_equal(model.predict(X), expected)  # it cannot hold a result
-    monkeypatch.setitem(_devices.ABILITIES, "float64", lambda device: torch.ones(1))
-    with pytest.raises(NotImplementedError, match="copy out of meta tensor"):
-        model.predict(X)
+    monkeypatch.setattr(_devices, "_take_step", lambda device: None)
+    monkeypatch.setattr("skdistreg._fit._training._workers.train", train)
+    with pytest.raises(ValueError, match="device='mps' lacks.*linalg_qr"):
+        make("CRPS", device="mps").fit(X, y)

@@ -9,25 +9,23 @@ import torch
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skdistreg._fit._networks._dropout import MemberDropout, masked
+from skdistreg._fit._networks._module import Dropout
 from skdistreg._fit._training import MemberRandom
 from tests.estimators.cases import NETWORKS, forecast, linear, tiered
 
 
-def test_masks_drop_their_share_and_keep_the_mean():
-    layer = MemberDropout(0.25, (2, 8, 50), torch.Generator().manual_seed(0))
-    ones = torch.ones(2, 400, 50)
-    with masked(layer, MemberRandom([0, 1], torch.device("cpu"))):
-        random = layer(ones)
+def test_masks_drop_their_share_and_keep_the_mean(make):
+    layer, ones = Dropout(0.25), torch.ones(2, 400, 50)
+    assert torch.equal(layer(ones), ones)
+    layer.random = MemberRandom([0, 1], torch.device("cpu"))
+    random = layer(ones)
     assert (random == 0).float().mean() == pytest.approx(0.25, abs=0.01)
     assert random.mean() == pytest.approx(1, abs=0.02)
     assert not torch.equal(random[0, 0], random[0, 1])
-    assert torch.equal(layer(ones), ones)
-    stored = []
-    for mask in range(8):
-        with masked(layer, mask):
-            stored.append(layer(ones))
-    assert_allclose(torch.stack(stored).mean(0), ones, rtol=1e-6)
+    model = make("MDN", dropout=0.3, hidden_layer_sizes=(5, 6), max_iter=1)
+    masks = model.fit(*linear())._model.predictor.masks
+    assert [mask.shape for mask in masks] == [(2, 10, 5), (2, 10, 6)]
+    assert_allclose(np.concatenate(masks, axis=2).mean(1), 1, rtol=1e-6)
 
 
 @pytest.mark.parametrize("network", list(map(tiered, NETWORKS)))

@@ -37,10 +37,10 @@ X, y = linear(60)
     ("method", "place", "error"),
     [
         ("fit", "_table.Folds.of_members", KeyboardInterrupt),
-        ("fit", "_training._loop.Trainer.validate", KeyboardInterrupt),
+        ("fit", "_fit._training._loop.Trainer.validate", KeyboardInterrupt),
         ("fit", "_calibration._calibration.fit_smoothing", MemoryError),
-        ("partial_fit", "_training._optimizers.Adam.step", KeyboardInterrupt),
-        ("partial_fit", "_estimators._network._describe", RuntimeError),
+        ("partial_fit", "_fit._training._optimizers.Adam.step", KeyboardInterrupt),
+        ("partial_fit", "_estimators._fitting.Fitting.describe", RuntimeError),
     ],
 )
 def test_a_failed_fit_changes_nothing(make, monkeypatch, name, method, place, error):

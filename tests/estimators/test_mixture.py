@@ -1,7 +1,5 @@
 """What is particular to mixtures of Gaussians."""
 
-from copy import deepcopy
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skdistreg._fit._training import Batch, MemberRandom
-from tests.estimators.cases import assert_valid, linear
+from tests.estimators.cases import assert_valid, linear, method_of, module_of
 
 X, y = linear()
 X_new, y_new = linear(seed=1)
@@ -78,7 +76,7 @@ def test_the_likelihood_of_rounded_and_censored_targets(make, integer, bounds):
     estimator = make("MDN", n_members=1, max_iter=2, **options).fit(X, target[:, 0])
     model = estimator._model.predictor
     x = torch.tensor(model.encoding.queries(X, "").features)[None].float()
-    network = deepcopy(model.network).float()
+    network = module_of(estimator)
     center, scale = model.encoding.targets.center, model.encoding.targets.scale
 
     log_weights, means, stds = (t[0].detach().double().numpy() for t in network(x))
@@ -92,6 +90,6 @@ def test_the_likelihood_of_rounded_and_censored_targets(make, integer, bounds):
 
     standard = torch.tensor((target - center) / scale, dtype=torch.float32)
     batch = Batch(x, standard[None], torch.ones(1, len(X)), len(X))
-    loss = model.method.loss(network, batch, MemberRandom([0], x.device)).item()
+    loss = method_of(estimator).loss(network, batch, MemberRandom([0], x.device)).item()
     units = np.mean(~is_mass) * np.log(scale[0])
     assert loss + units == pytest.approx(expected, abs=1e-4)

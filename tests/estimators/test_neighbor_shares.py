@@ -4,16 +4,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from skdistreg._fit._networks._blur import Blur
-from skdistreg._fit._networks._memory import Memory
-from skdistreg._forecast import Candidates
+from skdistreg._forecast import Candidates, Lookup
 
-N = 2500  # more than one block of a scan
+N = 2500
 
 
 def candidates(n_atoms, groups=None):
@@ -40,7 +37,7 @@ def memory_and_queries(known):
     queries = codes[:, ::36].copy()
     queries[:, 30:] += rng.normal(size=(2, 40, 16))
     queries[:, 65:] *= 30
-    return Memory(known, codes, 1.4, 4.0, scans=True), queries
+    return Lookup(candidates=known, codes=codes, sharpness=1.4, twin_bonus=4.0), queries
 
 
 @pytest.mark.parametrize("n_atoms", [2, 700])
@@ -54,7 +51,7 @@ def test_a_scan_gives_the_softmax_of_the_distances(n_atoms, leave_out):
         weight -= known.place == places[:, None]
     if leave_out == "its group":
         weight *= known.place % 7 != places[:, None] % 7
-    shares = memory.atom_shares(torch.tensor(queries), places)
+    shares = memory.atom_shares(queries, places)
     for member in range(2):
         gaps = cdist(queries[member], memory.codes[member])
         exact = weight * softmax(4 * (gaps == 0) - 1.4 * np.hypot(gaps, 0.01), axis=1)
@@ -64,7 +61,6 @@ def test_a_scan_gives_the_softmax_of_the_distances(n_atoms, leave_out):
 
 def test_a_scanned_row_does_not_depend_on_its_company():
     memory, queries = memory_and_queries(candidates(700))
-    queries = torch.tensor(queries[:, :65])
     together = memory.atom_shares(queries, None)
     for rows in [0], [64], [50, 3, 33], list(range(7, 40)):
         assert_array_equal(memory.atom_shares(queries[:, rows], None), together[rows])
@@ -80,4 +76,5 @@ def test_blurring_equals_its_matrix(n_atoms, width):
     kernel = mass * np.exp(-abs(atoms[:, None] - atoms) / (width * deviation))
     kernel[0, 1:] = kernel[1:, 0] = 0  # the bound neither gives nor takes
     matrix = 0.65 * np.eye(n_atoms) + 0.35 * kernel / kernel.sum(1, keepdims=True)
-    assert_allclose(Blur(known, width, target)(np.eye(n_atoms)), matrix, atol=1e-14)
+    lookup = Lookup(candidates=known, codes=np.zeros(0), blur=width)
+    assert_allclose(lookup.blurred(np.eye(n_atoms), target), matrix, atol=1e-14)

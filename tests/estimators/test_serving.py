@@ -59,10 +59,10 @@ def test_no_rows_give_no_forecasts(model, empty):
     assert model.sample(empty, 3).shape == (0, 3)
 
 
-@pytest.mark.parametrize("name", ["CRPS", "WeightedCRPS"])
+@pytest.mark.parametrize("name", ["CRPS", "WeightedCRPS", "MDN", "DENSE"])
 def test_float32_is_independent_of_the_other_rows_on_this_processor(make, name, rng):
     model = make(name, hidden_layer_sizes=(64, 64), max_iter=1).fit(numbers, y)._model
-    assert model.predictor.method.tile
+    assert model.predictor.precision == "float32"
     features = rng.normal(size=(203, 4))  # three columns and the prior
     together = model.predictor.members(features)
     for rows in [

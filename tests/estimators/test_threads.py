@@ -32,7 +32,7 @@ def _two_threads():
     torch.get_num_threads()
     before = {api: _resize(api) for api in ("blas", "openmp")}
     for api, own in before.items():
-        _resize(api, [2] * len(own))
+        _resize(api, [(pool, 2) for pool, _ in own])
     yield
     after = sizes()
     for api, own in before.items():

@@ -129,11 +129,15 @@ def test_wrappers_around_a_raw_table(path):
     assert_same_forecasts(again(model, path), model, table)
 
 
+def listed(table):
+    return [f"{module}.{name}" for module in table for name in table[module].split()]
+
+
 TRANSFORMERS = [
     kind
-    for name, kind in _known.classes().items()
+    for name in listed(_known._CLASSES)
     if name.split(".")[1:2] not in (["compose"], ["pipeline"])
-    and hasattr(kind, "transform")
+    and hasattr(kind := _known.class_of(name), "transform")
 ]
 
 
@@ -149,9 +153,12 @@ def test_every_known_transformer(kind, path):
 
 
 def test_every_known_name_exists_but_a_lost_one_would_harm_no_other():
-    for table in _known._CLASSES, _known._CONSTANTS:
-        assert len(_known._look_up(table)) == len(" ".join(table.values()).split())
-    assert _known._look_up({"numpy": "dropped exp"}) == {"numpy.exp": np.exp}
+    assert all(
+        map(_known.constant, listed(_known._CLASSES) + listed(_known._CONSTANTS))
+    )
+    assert _known._look_up({"numpy": "dropped exp"}, "numpy.dropped") is None
+    assert _known._look_up({"numpy": "dropped exp"}, "numpy.exp") is np.exp
+    assert _known.constant("numpy.load") is None
 
 
 def test_metadata_requests_are_kept(path):

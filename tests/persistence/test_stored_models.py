@@ -59,7 +59,7 @@ def test_the_stored_models_use_the_optional_parts_of_a_forecast():
         inputs = model(number, "weighted-bounds-long").encoding.inputs
         assert inputs.whitening
         assert inputs.columns[2].scaling.warp
-        memory = model(number, "neighbors-long").predictor.method.memory
+        memory = model(number, "neighbors-long").predictor.head
         assert memory.twin_bonus > 0
         assert memory.blur > 0
         assert len(memory.candidates.starts) < len(np.unique(memory.candidates.y))

@@ -10,15 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from ..._encoding import Rows
-from ..._forecast import Members
+from ..._forecast import Network, Points
 from ...losses._lcd import lcd_sum
 from ...losses._sampling import proper_score
 from ...nn import MemberLinear
 from .._training import Batch, Budget, MemberRandom
-from ._method import Method, from_tensors
+from ._method import Method
 
 MAX_POINTS = 30_000  # in one LCD distance, which compares every pair
-_WIDE_SHARE = 0.01  # of each point's mass, spread widely to give the density tails
 
 
 class _DenseBudget(Budget):
@@ -66,21 +65,17 @@ class Dense(Method):
     """One point from each member."""
 
     trains_jointly = True
-    gives_gaussians = True
 
     b_max: float
     lcd_form: str
     x_weight: float
-    calibrate: bool = True  # otherwise only a lone member's point is smoothed
+    calibrate: bool  # otherwise only a lone member's point is smoothed
 
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
         return MemberLinear(n_members, width, self.n_outputs, generator=generator)
 
     def budget(self) -> Budget:
         return _DenseBudget(**vars(super().budget()))
-
-    def needs(self, rows: Rows) -> dict[str, str]:
-        return {"linalg.qr": "DENSE"}
 
     def row_floats(self) -> int:
         return max(2 * self.n_outputs, self.n_members)
@@ -120,23 +115,6 @@ class Dense(Method):
         scores = proper_score(self._points(network, batch), batch.y[0], None, False)
         return (scores * batch.weight).mean(1)
 
-    def forecast(self, network: nn.Module, x: Tensor) -> Members:
-        """For one output, smooth each point as widely as its neighbours lie."""
-        # Stored forecasts depend on the constants in this method.
-        points = network(x).unsqueeze(2)
-        weights = torch.ones_like(points[..., 0])
-        n_members = len(points)
-        if self.n_outputs > 1 or (n_members > 1 and not self.calibrate):
-            return from_tensors(points, weights)
-        gaps = (points.unsqueeze(0) - points.unsqueeze(1)).abs()
-        rank = min(n_members - 1, math.ceil(math.sqrt(n_members) * 0.75))
-        near = gaps.kthvalue(rank + 1, dim=0).values
-        spread = points.std(0, correction=0).expand_as(points)
-        floor = 1e-4 if n_members > 1 else 0.5
-        scales = torch.cat([0.5 * near + 0.01 * spread, 2 * spread], 2) + floor
-        weights = weights * weights.new_tensor([1 - _WIDE_SHARE, _WIDE_SHARE])
-        # The points have the right spread already, so they make room for the kernels.
-        added = scales[:, :, :1].square().mean(0)
-        share = spread / (spread.square() + added).sqrt()
-        points = points.mean(0).lerp(points, share)
-        return from_tensors(points.expand_as(scales), weights, scales)
+    def record(self, rows: Rows, streamed: Network | None, seed: int) -> Points:
+        smooths = self.calibrate or self.n_members == 1
+        return Points(smooths=smooths and self.n_outputs == 1)

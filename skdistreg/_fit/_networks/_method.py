@@ -1,43 +1,38 @@
 """What sets one network method apart: its head, its loss and its forecast."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..._checks import Floats
-from ..._encoding import Encoding, Features, Rows
-from ..._forecast import Members
+from ..._checks import MAX_DRAWS, MAX_ELEMENTS, Floats
+from ..._encoding import Encoding, Rows
+from ..._forecast import Head, Network, Weights
 from ...nn import FeatureEmbedding, MemberMLP
-from ...nn._network import Network, ShiftedNetwork
 from .._training import Batch, Budget, MemberRandom, Objective
-from ._backbone import member_backbone
-from ._dropout import UnderDropout, add_dropout, n_masks
+from ._backbone import Backbone, member_backbone
+from ._module import NetworkModule, UnderDropout
 
-_PERIODIC_FEATURES = 200  # wide tables get fewer frequencies per column; stored format
-
-Outputs = Callable[[Features], Tensor]  # what a trained network gives for encoded rows
+_VARIANTS = 20  # dropout masks or samples of weights in a forecast, over all members
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Method(ABC):
-    """A network method. A subclass gives `head`, `loss`, `forecast` and `row_floats`.
+    """A network method. A subclass gives `head`, `loss`, `record` and `row_floats`.
 
-    A field gets the checked value of the estimator's parameter of the same name. The
-    fields are stored, as are the weights under their names in the network, so none of
-    those names may change. A new field needs a default that describes older models.
+    A field gets the checked value of the estimator's parameter of the same name.
     """
 
     #: Whether the members share their batches and one loss.
     trains_jointly: ClassVar[bool] = False
-    #: Whether a forecast may be a mixture of Gaussians, and not draws.
-    gives_gaussians: ClassVar[bool] = False
     #: Which of the head's outputs a prior forecast is added to; None if none can be.
     location_output: ClassVar[int | None] = 0
 
@@ -48,12 +43,18 @@ class Method(ABC):
     layer_norm: bool
     shortcuts: bool
     embed_features: bool
-    condition_features: bool
-    backbone: bool  # whether the trunk is the user's
-    dropout: float = 0.0
+    backbone: nn.Module | None
+    dropout: float
     has_prior: bool = False  # whether the last k inputs are a prior forecast
     trusts_prior: bool = False
-    tile: int = 0  # the rows that it forecasts at once in float32, or 0 for float64
+
+    def __post_init__(self) -> None:
+        size = self.n_members * self.n_masks * self.row_floats()
+        if size > (limit := min(4 * MAX_DRAWS * self.n_outputs, MAX_ELEMENTS // 4)):
+            raise ValueError(
+                f"The forecast of one row would hold {size:,} numbers, above the limit "
+                f"of {limit:,}. Use fewer members, draws, heads or components."
+            )
 
     @abstractmethod
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
@@ -64,8 +65,11 @@ class Method(ABC):
         """Return each member's weighted mean loss, (M,)."""
 
     @abstractmethod
-    def forecast(self, network: nn.Module, x: Tensor) -> Members:
-        """Return the forecasts for the rows x (M, n, d)."""
+    def record(self, rows: Rows, streamed: Network | None, seed: int) -> Head:
+        """Return the record that forecasts with the head's weights.
+
+        ``streamed`` is the result for the chunks of a stream before these ``rows``.
+        """
 
     @abstractmethod
     def row_floats(self) -> int:
@@ -78,13 +82,13 @@ class Method(ABC):
         """Return the values of the method's own parameters that may be "auto"."""
         return {}
 
-    def network(
-        self, n_members: int, generator: torch.Generator, backbone: nn.Module | None
-    ) -> nn.Module:
+    def network(self, n_members: int, seed: int = 0) -> nn.Module:
         """Return a new network for some of the members."""
-        layout = self.encoding.layout
+        layout, backbone = self.encoding.layout, self.backbone
+        generator = torch.Generator().manual_seed(seed)
         embed = self.embed_features and backbone is None
-        room = _PERIODIC_FEATURES // max(layout.n_continuous, 1)
+        # Wide tables get fewer frequencies. A warm start of a stored model needs this.
+        room = 200 // max(layout.n_continuous, 1)
         embedding = FeatureEmbedding(
             n_members,
             layout.n_continuous,
@@ -111,16 +115,10 @@ class Method(ABC):
                 n_members, backbone, embedding.out_features, self.encoding.row_shape
             )
         head = self.head(n_members, width, generator)
-        network = Network(embedding, trunk, head)
+        network = NetworkModule(embedding, trunk, head, self.dropout)
         if self.has_prior and self.location_output is not None:
             shape = n_members, self.n_outputs
-            network = ShiftedNetwork(
-                embedding, trunk, head, shape, self.location_output, self.trusts_prior
-            )
-        if self.dropout:
-            add_dropout(
-                network, self.dropout, (n_members, self.n_masks, width), generator
-            )
+            network.add_prior(shape, self.location_output, self.trusts_prior)
         return network
 
     def budget(self) -> Budget:
@@ -133,10 +131,6 @@ class Method(ABC):
             head_width=self.row_floats(),
         )
 
-    def needs(self, rows: Rows) -> dict[str, str]:
-        """Return the abilities that the loss asks of a device, and what for."""
-        return {}
-
     def row_fields(self, rows: Rows) -> Floats | None:
         """Return further numbers (n, f) for each row, which become ``batch.fields``."""
         return None
@@ -147,14 +141,39 @@ class Method(ABC):
         """Return the loss of held-out rows; ``seen`` is a batch of training rows."""
         return self.loss(network, batch, random)
 
-    def after_training(
-        self, outputs: Outputs, rows: Rows, streamed: Self | None, seed: int
-    ) -> Self:
-        """Return the method with whatever its forecasts need besides the weights.
+    def trained(
+        self, weights: Weights, rows: Rows, streamed: Network | None, seed: int
+    ) -> Network:
+        """Return the network that forecasts with these weights; see `record`."""
+        module = self.backbone
+        return Network(
+            encoding=self.encoding,
+            weights=weights,
+            head=self.record(rows, streamed, seed),
+            activation=self.activation,
+            layer_norm=self.layer_norm,
+            residual=self.shortcuts,
+            precision="float32" if module is None else "float64",
+            trusts_prior=self.trusts_prior,
+            masks=self._masks(weights, seed) if self.dropout else [],
+            has_backbone=module is not None,
+            backbone=None if module is None else Backbone(module, self.encoding),
+        )
 
-        ``streamed`` is the result for the chunks of a stream before these rows.
+    def _masks(self, weights: Weights, seed: int) -> list[NDArray[np.floating]]:
+        """Return the dropout masks that all rows share, so that forecasts repeat.
+
+        Each unit is dropped from as near to its share of them as can be, so that a few
+        masks have nearly the mean of all.
         """
-        return self
+        head = next(k for k in weights if k.startswith("head") and k.endswith("weight"))
+        inner = self.hidden_layer_sizes[:-1] if self.backbone is None else []
+        random, masks = np.random.default_rng(seed), []
+        for width in *inner, weights[head].shape[1]:
+            order, offset = random.random((2, self.n_members, self.n_masks, width))
+            levels = (order.argsort(axis=1) + offset[:, :1]) / self.n_masks
+            masks.append((levels >= self.dropout) / np.float32(1 - self.dropout))
+        return masks
 
     @property
     def objective(self) -> Objective:
@@ -162,14 +181,14 @@ class Method(ABC):
         return UnderDropout(self) if self.dropout else self
 
     @property
-    def n_masks(self) -> int:
-        """How many dropout masks a member's forecast mixes; 1 without dropout."""
-        return n_masks(self.n_members) if self.dropout else 1
+    def n_variants(self) -> int:
+        """How many masks or samples of weights a member mixes, if it has any."""
+        return math.ceil(_VARIANTS / self.n_members)
 
     @property
-    def forecast_floats(self) -> int:
-        """About how many numbers all members' forecasts of one row hold."""
-        return self.n_members * self.n_masks * self.row_floats()
+    def n_masks(self) -> int:
+        """How many dropout masks a member's forecast mixes; 1 without dropout."""
+        return max(2, self.n_variants) if self.dropout else 1
 
     # These serve the losses.
 
@@ -217,10 +236,3 @@ class Method(ABC):
     def _single_limits(self) -> list[float]:
         limits = self.bounds[:, 0].clip(-1e30, 1e30).astype(np.float32)
         return [float(limit) for limit in limits]
-
-
-def from_tensors(*tensors: Tensor | None) -> Members:
-    """Return the forecasts whose values, weights and scales these are."""
-    values, *others = (t if t is None else t.cpu().numpy() for t in tensors)
-    assert values is not None
-    return Members.from_members_first(values, *others)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,25 +11,23 @@ from torch.special import log_ndtr
 
 from ..._checks import Floats
 from ..._encoding import Rows
-from ..._forecast import Members
+from ..._forecast import Gaussians, Network, Weights
+from ..._forecast._passes import mixture_parts
 from ...nn import MeanField, MixtureHead
 from .._training import Batch, MemberRandom
-from ._method import Method, Outputs, from_tensors
+from ._method import Method
 
 Mixture = tuple[Tensor, Tensor, Tensor]  # as MixtureHead returns it
 
 _LOSS_CAP = 20.0  # nats per output, beyond which a row's loss grows logarithmically
 _FINE_INTEGERS = 100.0  # at a larger target scale, whole numbers count as continuous
 _OPEN = 1e4  # how far, in standardised units, a range with an open end reaches
-# Samples of Bayesian weights, over all members. Stored forecasts rest on it.
-_WEIGHT_SAMPLES = 20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Gaussians(Method):
+class Likelihood(Method):
     """A mixture of Gaussians from each member."""
 
-    gives_gaussians = True
     location_output = 1
 
     n_components: int = 1
@@ -51,11 +49,6 @@ class Gaussians(Method):
 
     def row_floats(self) -> int:
         return self.n_components * self.n_outputs ** (1 + self.full_covariance)
-
-    def needs(self, rows: Rows) -> dict[str, str]:
-        masses = self.encoding.targets.integer or self.bounded or rows.ends is not None
-        purpose = "the likelihood of bounds, whole numbers and censored targets"
-        return {"log_ndtr": purpose} if masses and self.n_outputs == 1 else {}
 
     def row_fields(self, rows: Rows) -> Floats | None:
         """Return how far below and above each standardised target its range reaches.
@@ -120,13 +113,11 @@ class Gaussians(Method):
             y = y + step * (random.uniform(*y.shape[1:]) - 0.5)
         return y + side * random.normal(*y.shape[1:]).abs()
 
-    def forecast(self, network: nn.Module, x: Tensor) -> Members:
-        return _members(network(x))
-
-
-def _members(mixture: Mixture) -> Members:
-    log_weights, means, scales = mixture
-    return from_tensors(means, log_weights.exp(), scales)
+    def record(self, rows: Rows, streamed: Network | None, seed: int) -> Gaussians:
+        sizes = self.n_components, self.n_outputs
+        return Gaussians(
+            parts=mixture_parts(*sizes, self.full_covariance, self.shortcuts)
+        )
 
 
 def _log_normal_mass(low: Tensor, high: Tensor) -> Tensor:
@@ -142,32 +133,21 @@ def _log_normal_mass(low: Tensor, high: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class MixtureNetwork(Gaussians):
-    """A mixture from each member, whose weights may have a mean-field posterior.
-
-    ``weight_seed`` fixes the samples of the weights that every forecast uses.
-    """
+class MixtureNetwork(Likelihood):
+    """A mixture from each member, whose weights may have a mean-field posterior."""
 
     bayesian: bool
     kl_weight: float
     weight_noise: float
-    weight_seed: int = 0
 
-    @property
-    def n_samples(self) -> int:
-        """The number of weight samples per member in a forecast."""
-        return math.ceil(_WEIGHT_SAMPLES / self.n_members) if self.bayesian else 1
-
-    def network(
-        self, n_members: int, generator: torch.Generator, backbone: nn.Module | None
-    ) -> nn.Module:
-        network = super().network(n_members, generator, backbone)
+    def network(self, n_members: int, seed: int = 0) -> nn.Module:
+        network = super().network(n_members, seed)
         if not self.bayesian:
             return network
         return MeanField(network, initial_scale=self.weight_noise)
 
     def row_floats(self) -> int:
-        return self.n_samples * super().row_floats()
+        return (self.n_variants if self.bayesian else 1) * super().row_floats()
 
     def loss(self, network: nn.Module, batch: Batch, random: MemberRandom) -> Tensor:
         if not self.bayesian:
@@ -181,21 +161,12 @@ class MixtureNetwork(Gaussians):
         share = self.kl_weight / (batch.n_rows * batch.x.shape[1])
         return self._mean_loss(mixture, batch, random) + share * network.divergence()
 
-    def after_training(
-        self, outputs: Outputs, rows: Rows, streamed: Self | None, seed: int
-    ) -> Self:
-        return replace(self, weight_seed=seed)
-
-    def forecast(self, network: nn.Module, x: Tensor) -> Members:
-        if not self.bayesian:
-            return super().forecast(network, x)
-        network = cast(MeanField, network)
-        # RandomState's stream never changes, so the seed stands for the samples.
-        shape = self.n_samples, len(x), network.n_weights
-        noises = np.random.RandomState(self.weight_seed).standard_normal(shape)
-        pooled = _members(_pooled(network, x, list(x.new_tensor(noises))))
-        # Each sample of the weights counts as a member.
-        return pooled.regrouped(len(x) * self.n_samples)
+    def trained(
+        self, weights: Weights, rows: Rows, streamed: Network | None, seed: int
+    ) -> Network:
+        network = super().trained(weights, rows, streamed, seed)
+        samples = self.n_variants * self.bayesian
+        return replace(network, weight_samples=samples, weight_seed=seed)
 
 
 def _pooled(network: MeanField, x: Tensor, noises: list[Tensor]) -> Mixture:
@@ -205,7 +176,7 @@ def _pooled(network: MeanField, x: Tensor, noises: list[Tensor]) -> Mixture:
     return log_weights - math.log(len(noises)), means, scales
 
 
-class SingleGaussian(Gaussians):
+class SingleGaussian(Likelihood):
     """One Gaussian from each member."""
 
     @property

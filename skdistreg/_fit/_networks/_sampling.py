@@ -2,36 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self, cast
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..._checks import Floats
 from ..._encoding import Rows
-from ..._forecast import Members
+from ..._forecast import Network, Sampler
 from ...losses._sampling import sampling_loss
 from ...nn import SamplingHead
 from .._training import Batch, Budget, MemberRandom
-from ._method import Method, Outputs, from_tensors
-
-_CACHED_FLOATS = 2**17  # in a layer of the sampler, for the rows that it gets at once
-_TILE = 48
-
-
-def _members(draws: Tensor, weights: Tensor | None) -> Members:
-    """Pool a `SamplingHead`'s draws over its sets, noise vectors and heads."""
-    draws = draws.flatten(2, 4)
-    if weights is not None:
-        if weights.dtype == torch.float32 and weights.shape[-1] > 1:
-            # Half of the noise vectors must hold exactly half of the weight, or else
-            # rounding picks the draws from which a joint density takes its widths.
-            weights = weights.cpu().double()
-            weights = weights / weights.mean(-1, keepdim=True)
-        weights = weights.flatten(2) / draws.shape[2]
-    return from_tensors(draws, weights)
+from ._method import Method
 
 
 def _even_noise(n_draws: int, noise_dim: int, seed: int) -> Floats:
@@ -43,7 +26,7 @@ def _even_noise(n_draws: int, noise_dim: int, seed: int) -> Floats:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sampling(Method):
-    """Equally weighted draws. Every forecast uses the same ``noise`` (M, D, size)."""
+    """Equally weighted draws."""
 
     weighted: ClassVar[bool] = False
 
@@ -53,7 +36,6 @@ class Sampling(Method):
     n_predict_draws: int
     n_heads: int = 1
     n_head_layers: int = 1
-    noise: Floats | None = None
 
     @classmethod
     def resolve(cls, given: Mapping[str, object], n_outputs: int) -> dict[str, object]:
@@ -73,6 +55,11 @@ class Sampling(Method):
         }
         return {k: given[k] or value for k, value in automatic.items() if k in given}
 
+    @property
+    def _normalises_noise(self) -> bool:
+        """That lets a lone head jump between modes; several do without its cost."""
+        return self.layer_norm and (self.n_heads == 1 or not self.shortcuts)
+
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
         head = SamplingHead(
             n_members,
@@ -85,8 +72,7 @@ class Sampling(Method):
             n_head_layers=self.n_head_layers,
             location_scale=self.shortcuts,
             activation=self.activation,
-            # It lets a lone head jump between modes; several do without its cost.
-            layer_norm=self.layer_norm and (self.n_heads == 1 or not self.shortcuts),
+            layer_norm=self._normalises_noise,
             generator=generator,
         )
         if self.bounded and (self.n_heads == 1 or self.n_outputs > 1):
@@ -120,38 +106,16 @@ class Sampling(Method):
         scores = sampling_loss(draws, batch.y.unsqueeze(2), weights)
         return (scores * batch.weight.unsqueeze(2)).mean((1, 2))
 
-    def after_training(
-        self, outputs: Outputs, rows: Rows, streamed: Self | None, seed: int
-    ) -> Self:
+    def record(self, rows: Rows, streamed: Network | None, seed: int) -> Sampler:
         """Draw one evenly spread bank of noise, which every row will share."""
         shape = self.n_members, self.n_predict_draws, self.noise_dim
-        noise = _even_noise(shape[0] * shape[1], shape[2], seed)
-        tile = 0 if self.backbone else _TILE
-        return replace(self, noise=noise.reshape(shape), tile=tile)
-
-    def forecast(self, network: nn.Module, x: Tensor) -> Members:
-        noise = x.new_tensor(self.noise)
-        if self.tile:
-            return self._forecast_tiles(network, x, noise)
-        units = noise.shape[:2].numel() * max(self.sampler_layer_sizes)
-        n_rows = max(_CACHED_FLOATS // units, 8) if x.is_cpu else x.shape[1]
-        blocks = [_members(*network(rows, noise)) for rows in x.split(n_rows, dim=1)]
-        return Members.concatenate(blocks)
-
-    def _forecast_tiles(self, network: nn.Module, x: Tensor, noise: Tensor) -> Members:
-        """Pad the rows to whole tiles of one size, and forecast each tile on its own.
-
-        The rounding of a product of matrices depends on their shapes, so only then is a
-        row's result in float32 independent of the other rows.
-        """
-        n_rows = x.shape[1]
-        padded = functional.pad(x, (0, 0, 0, -n_rows % self.tile))
-        tiles = [
-            network(rows.contiguous(), noise) for rows in padded.split(self.tile, dim=1)
-        ]
-        draws, weights = zip(*tiles, strict=True)
-        shares = torch.cat(weights, 1)[:, :n_rows] if self.weighted else None
-        return _members(torch.cat(draws, 1)[:, :n_rows], shares)
+        return Sampler(
+            noise=_even_noise(shape[0] * shape[1], shape[2], seed).reshape(shape),
+            shape=[self.n_head_layers, self.n_outputs + self.weighted, self.n_heads],
+            weighted=self.weighted,
+            activation=self.activation,
+            layer_norm=self._normalises_noise,
+        )
 
     @property
     def _floats_per_noise_vector(self) -> int:

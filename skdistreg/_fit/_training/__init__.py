@@ -2,13 +2,13 @@
 
 from ._budget import Budget
 from ._data import Batch, Data, Split
-from ._devices import check_abilities, forecast_device, resolve_device
-from ._loop import History, OptimizerState, train
+from ._devices import resolve_device
+from ._loop import History, train
 from ._modes import borrowed_generators, plain_torch
 from ._random import MemberRandom
 from ._schedule import Options
 from ._trainer import Objective, Settings
-from ._workers import Job, Weights, weights_of
+from ._workers import Job, load_weights, weights_of
 
 __all__ = [
     "Batch",
@@ -18,14 +18,11 @@ __all__ = [
     "Job",
     "MemberRandom",
     "Objective",
-    "OptimizerState",
     "Options",
     "Settings",
     "Split",
-    "Weights",
     "borrowed_generators",
-    "check_abilities",
-    "forecast_device",
+    "load_weights",
     "plain_torch",
     "resolve_device",
     "train",

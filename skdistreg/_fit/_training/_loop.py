@@ -10,17 +10,9 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from ..._checks import Floats
+from .._progress import OptimizerState
 from ._data import Index, Split
 from ._trainer import Objective, Settings, Trainer
-
-
-@dataclass(frozen=True)
-class OptimizerState:
-    """What a solver needs to carry on after ``count`` steps, a member to a row."""
-
-    solver: str
-    count: int
-    arrays: list[NDArray[np.floating]]
 
 
 @dataclass(frozen=True)

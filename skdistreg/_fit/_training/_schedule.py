@@ -30,11 +30,6 @@ class Options:
     verbose: bool
     allowance: Allowance = field(default_factory=Allowance)
 
-    def needs(self) -> dict[str, str]:
-        """Return the abilities that the solver asks of a device, with its name."""
-        ability = {"soap": "linalg.qr", "lbfgs": "float64"}.get(self.solver)
-        return {ability: f"solver={self.solver!r}"} if ability else {}
-
     def n_held_out(self, n_rows: int) -> int:
         """Return how many rows each member holds out."""
         if not self.early_stopping or n_rows < FEWEST_ROWS_TO_SPLIT:

@@ -8,36 +8,48 @@ from typing import Self
 import numpy as np
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
-from numpy.typing import NDArray
 from torch import nn
 
 from ..._checks import Floats
+from ..._forecast import Weights
 from ..._threads import callers_threads, one_thread
+from .._progress import OptimizerState
 from ._data import Index, Split
-from ._loop import History, OptimizerState, train
+from ._loop import History, train
 from ._modes import borrowed_generators, plain_torch
 from ._trainer import Objective, Settings
 
-Weights = dict[str, NDArray[np.generic]]  # by name, each with a leading member axis
-
 
 def weights_of(network: nn.Module) -> Weights:
-    """Return copies of a network's tensors."""
+    """Return copies of a network's tensors, named as without a ``MeanField``."""
     return {
-        name: (t.float() if t.is_floating_point() else t).cpu().numpy().copy()
+        name.removeprefix("module."): (
+            (t.float() if t.is_floating_point() else t).cpu().numpy().copy()
+        )
         for name, t in network.state_dict().items()
     }
+
+
+def load_weights(network: nn.Module, weights: Weights) -> nn.Module:
+    """Undo `weights_of`. The network's tensors take the type of the weights."""
+    tensors = network.state_dict(keep_vars=True)
+    own = {name.removeprefix("module."): tensor for name, tensor in tensors.items()}
+    if {k: t.shape for k, t in own.items()} != {k: w.shape for k, w in weights.items()}:
+        raise ValueError("The weights do not fit the network; was backbone changed?")
+    for name, tensor in own.items():
+        tensor.data = torch.from_numpy(np.require(weights[name], requirements="W"))
+    return network
 
 
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs to train some members, which start from ``weights``.
 
-    ``build`` returns the network that has given weights. ``foreign_layers`` says that
+    ``build`` returns a network for so many members. ``foreign_layers`` says that
     it holds a user's modules, which may draw from torch's global generators.
     """
 
-    build: Callable[[Weights], nn.Module]
+    build: Callable[[int], nn.Module]
     objective: Objective
     weights: Weights
     split: Split
@@ -79,10 +91,18 @@ def _train(job: Job) -> tuple[Weights, History]:
     own = borrowed_generators(seeds[0], device) if job.foreign_layers else nullcontext()
     threads = callers_threads() if job.foreign_layers else nullcontext()
     with plain_torch(gradients=True, device_type=device.type), own, threads:
-        network = job.build(job.weights)
-        history = train(
-            network, job.objective, job.split, job.settings, seeds, device, job.resume
-        )
+        weights = {name: array.copy() for name, array in job.weights.items()}
+        network = load_weights(job.build(len(next(iter(weights.values())))), weights)
+        given = job.objective, job.split, job.settings, seeds, device, job.resume
+        try:
+            history = train(network, *given)
+        except NotImplementedError as error:  # as on Apple's MPS and Intel's XPU
+            if device.type == "cpu":
+                raise
+            raise ValueError(
+                f"device={str(device)!r} lacks an operation that these settings need. "
+                f"Use device='cpu'. The error was: {error}"
+            ) from error
         return weights_of(network), history
 
 
