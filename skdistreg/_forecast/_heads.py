@@ -44,16 +44,17 @@ class Sampler:
     layer_norm: bool
 
     def members(self, weights: Weights, features: Array, shift: Array) -> Members:
-        draws, shares = _passes.draw(
-            NUMPY,
-            linear(weights, "head.features")(features),
-            self.noise.astype(features.dtype) @ weights["head.noise"],
-            [*layers(weights, "head.hidden"), linear(weights, "head.out")],
-            self.activation,
-            self.layer_norm,
-            self.shape,
-            self.weighted,
-        )
+        by_row = linear(weights, "head.features")(features)
+        by_noise = self.noise.astype(features.dtype) @ weights["head.noise"]
+        stack = [*layers(weights, "head.hidden"), linear(weights, "head.out")]
+        options = self.activation, self.layer_norm, self.shape, self.weighted
+        step = max(2**16 // by_noise.size, 1)  # rows whose units stay in the cache
+        blocks = [
+            _passes.draw(NUMPY, by_row[:, i : i + step], by_noise, stack, *options)
+            for i in range(0, by_row.shape[1], step)
+        ]
+        draws = np.hstack([own for own, _ in blocks])
+        shares = np.hstack([own for _, own in blocks]) if self.weighted else None
         values = draws.reshape(*draws.shape[:2], -1, draws.shape[-1])
         if shares is not None:
             if shares.shape[-1] > 1:

@@ -39,7 +39,15 @@ class Library:
 
 
 def _linear(x: Array, weight: Array, bias: Array) -> Array:
-    """Add up in float64, since in float32 a row would round by its place in x."""
+    """Apply a layer so that a row's result does not depend on the other rows.
+
+    A float32 product rounds each row by its place. So the sums are in float64, unless
+    each row has a matrix of its own.
+    """
+    if x.ndim == 4:
+        out = x @ weight[:, None]
+        out += bias[:, None]
+        return out
     out = np.matmul(x, weight, dtype=np.float64).astype(x.dtype, copy=False)
     out += bias
     return out
@@ -49,26 +57,23 @@ def _gelu(x: Array) -> Array:
     """Apply the GELU, which in float32 is ten times as fast by way of tanh."""
     if x.dtype == np.float64:
         return x * ndtr(x)
-    flat, out = x.ravel(), np.empty(x.size, x.dtype)
-    for start in range(0, x.size, size := 2**16):  # which stay in the cache
-        part, result = flat[start : start + size], out[start : start + size]
-        square = part * part
-        np.multiply(square, _GELU[0], out=result)
-        for coefficient in _GELU[1:-1]:
-            result += coefficient
-            result *= square
-        result += _GELU[-1]
-        result *= part
-        np.tanh(result, out=result)
-        result += 1
-        result *= part
-        result *= 0.5
-    return out.reshape(x.shape)
+    square = x * x
+    out = square * _GELU[0]
+    for coefficient in _GELU[1:-1]:
+        out += coefficient
+        out *= square
+    out += _GELU[-1]
+    out *= x
+    np.tanh(out, out=out)
+    out += 1
+    out *= x
+    out *= 0.5
+    return out
 
 
 def _normalise(x: Array) -> Array:
     x = x - np.einsum("...i->...", x)[..., None] / x.shape[-1]
-    x /= np.sqrt(np.einsum("...i,...i", x, x)[..., None] / x.shape[-1] + 1e-5)
+    x *= 1 / np.sqrt(np.einsum("...i,...i", x, x)[..., None] / x.shape[-1] + 1e-5)
     return x
 
 

@@ -84,21 +84,25 @@ class Lookup:
         else:
             left = distance_factor(NUMPY, queries, LEAST_SQUARE)
             right = distance_factor(NUMPY, self.codes)
-        step = max(8, 2**16 // right[:, 0].size)
+        step, total = max(16, 2**16 // right[:, 0].size), self.candidates.weight.sum()
         for start in range(0, left.shape[1], step):
             rows = slice(start, start + step)
             weight = self._weight(None if places is None else places[rows])
-            logits = (left[:, rows] @ right).astype(dtype, copy=False)
-            np.sqrt(np.abs(logits, out=logits), out=logits)
-            twins = np.flatnonzero(logits < LEAST_SQUARE**0.5 + 1e-7)
+            squares = np.empty((*left[:, rows].shape[:2], right.shape[2]), dtype)
+            for first in range(0, right.shape[2], 1024):  # which stay in the cache
+                some = slice(first, first + 1024)
+                squares[..., some] = left[:, rows] @ right[..., some]
+            # Logits below -60 would lead to denormal numbers, which are slow.
+            most = (60 / self.sharpness) ** 2 if dtype == "float32" else np.inf
+            logits = np.sqrt(squares.clip(0, most, out=squares), out=squares)
+            if self.twin_bonus and logits.min() < (twin := LEAST_SQUARE**0.5 + 1e-7):
+                logits[logits < twin] -= self.twin_bonus / self.sharpness
             logits *= -self.sharpness
-            logits.ravel()[twins] += self.twin_bonus
             if dtype == "float64":
                 logits[:, np.broadcast_to(weight == 0, logits.shape[1:])] = -np.inf
-                logits -= logits.max(2, keepdims=True)
-            # Anything fainter would lead to denormal numbers, which are slow.
-            similar = np.exp(logits.clip(-60, np.inf, out=logits), out=logits)
-            similar *= (weight / self.candidates.weight.sum()).astype(dtype)
+                logits = np.maximum(logits - logits.max(2, keepdims=True), -60)
+            similar = np.exp(logits, out=logits)
+            similar *= (weight / total).astype(dtype)
             yield similar
 
     @cached_property

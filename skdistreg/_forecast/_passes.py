@@ -93,8 +93,7 @@ def draw(
     rows, width, k = by_row.shape[:2], by_noise.shape[-1], shape[1] - weighted
     sizes = [width, k, k] if by_row.shape[-1] > width else [width]
     units, *direct = lib.split(by_row[:, :, None], sizes, -1)
-    units = (units + by_noise[:, None]).reshape(rows[0], -1, width)
-    units = activate(lib, units, activation, layer_norm)
+    units = activate(lib, units + by_noise[:, None], activation, layer_norm)
     units = hidden(lib, units, layers[:-1], activation, layer_norm, False)
     draws, weights = layers[-1](units).reshape(*rows, -1, *shape), None
     if weighted:
