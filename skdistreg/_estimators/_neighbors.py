@@ -16,11 +16,13 @@ from ..distributions._internal import Ints
 from ._declare import count, parameter, public
 from ._network import NetworkModel, NetworkRegressor
 
-_SIMILARITY_OPTIONS = {
-    "twin_bonus": [0.0, 2.0, 4.0, 8.0, 16.0],
-    "sharpness": [0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0],
-    "blur": [0.0, 0.01, 0.03, 0.08, 0.16],
-}
+# Each setting of a `Lookup` climbs away from its default while held-out rows gain.
+_LADDERS = [
+    ("twin_bonus", [4.0, 8.0, 16.0]),
+    ("sharpness", [1.4, 2.0, 2.8, 4.0]),
+    ("sharpness", [0.7, 0.5]),
+    ("blur", [0.03, 0.08, 0.16]),
+]
 
 
 @public
@@ -80,24 +82,22 @@ class NeighborsCRPSRegressor(NetworkRegressor):
     _method = "Neighbors"
 
     def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
+        """Tune the similarity for all candidates at once; training saw only batches."""
         if not self.calibrate:
             return model
-        some = held.first(1 + 2**24 // len(model.predictor.head.candidates.y))
-
-        def score(model):
-            return float(
-                some.scores(model) @ (some.rows.weight / some.rows.weight.max())
-            )
-
-        for name, options in _SIMILARITY_OPTIONS.items():
-            variants = [_with(model, **{name: option}) for option in options]
-            scores = np.array([score(v) for v in variants])
-            model = variants[np.argmax(scores <= scores.min() * (1 + 1e-4))]
+        some = held.first(1 + 2**23 // len(_lookup(model).candidates.y))
+        weight = some.rows.weight / some.rows.weight.max()
+        least = some.scores(model) @ weight
+        for name, ladder in _LADDERS:
+            for value in ladder:
+                other = _with(model, {name: value})
+                if not (score := some.scores(other) @ weight) < least * (1 - 1e-4):
+                    break
+                model, least = other, score
         return model
 
     def _tuned_like(self, model: NetworkModel, other: NetworkModel) -> NetworkModel:
-        head = other.predictor.head
-        return _with(model, **{key: getattr(head, key) for key in _SIMILARITY_OPTIONS})
+        return _with(model, {key: getattr(_lookup(other), key) for key, _ in _LADDERS})
 
     @one_thread()
     def kneighbors(self, X: TableLike, n_neighbors: int = 5) -> tuple[Floats, Ints]:
@@ -120,8 +120,7 @@ class NeighborsCRPSRegressor(NetworkRegressor):
             Positions in the training data, counted over all chunks of a stream.
             Identical rows of one chunk appear once, with their summed weight.
         """
-        network = self._fitted_model().predictor
-        lookup = cast(Lookup, network.head)
+        network, lookup = (model := self._fitted_model()).predictor, _lookup(model)
         size = check_count(n_neighbors, "n_neighbors", high=len(lookup.candidates.y))
         features = network.encoding.queries(X, type(self).__name__).features
         check_count(size * features.shape[0], "rows x n_neighbors", high=MAX_ELEMENTS)
@@ -134,6 +133,10 @@ class NeighborsCRPSRegressor(NetworkRegressor):
         return weights, lookup.candidates.index[index]
 
 
-def _with(model: NetworkModel, **changes: float) -> NetworkModel:
-    head = replace(model.predictor.head, **changes)  # type: ignore[arg-type]
+def _lookup(model: NetworkModel) -> Lookup:
+    return cast(Lookup, model.predictor.head)
+
+
+def _with(model: NetworkModel, settings: dict[str, float]) -> NetworkModel:
+    head = replace(_lookup(model), **settings)  # type: ignore[arg-type]
     return replace(model, predictor=replace(model.predictor, head=head))

@@ -13,7 +13,7 @@ from . import _passes
 from ._library import NUMPY, Array, Layer
 from ._members import Members
 
-Weights = dict[str, NDArray[np.generic]]  # by name, each with a leading member axis
+Weights = dict[str, NDArray]  # by name, each with a leading member axis
 
 
 def linear(weights: Weights, name: str) -> Layer:
