@@ -35,8 +35,8 @@ def to_plain(value: object, *, without: Container[str] = ()) -> object:
 def from_plain(kind: type[Record], plain: object, **given: object) -> Record:
     """Undo `to_plain`, by following the annotations of the dataclass ``kind``.
 
-    In a union of several dataclasses, either each has a field ``kind`` that is
-    annotated with the ``Literal`` values that select it, or their fields differ.
+    In a union of several dataclasses, each has a field ``kind`` that is annotated with
+    the ``Literal`` values that select it.
     ``given`` supplies the fields that were stored elsewhere.
     """
     record: Record = _convert(kind, plain, **given)
@@ -75,12 +75,10 @@ def _choose(options: tuple[type, ...], plain: object) -> type:
         return next(o for o in options if o is not NoneType and o not in records)
     if len(records) == 1:
         return records[0]
-    if "kind" not in plain:
-        return max(records, key=lambda r: len(plain.keys() & map(_key, fields(r))))
     for record in records:
         tag = _field_types(record)["kind"]
-        if get_origin(tag) is Literal and plain["kind"] in get_args(tag):
+        if get_origin(tag) is Literal and plain.get("kind") in get_args(tag):
             return record
     raise ValueError(
-        f"The stored model holds a {plain['kind']!r}, so it needs a newer skdistreg."
+        f"The stored model holds a {plain.get('kind')!r}. It needs a newer skdistreg."
     )

@@ -8,15 +8,15 @@ from typing import Self
 
 import numpy as np
 from scipy import special
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 
 from .._censoring import informative_rows
 from .._checks import Floats
 from ..distributions._internal import Ints, even_levels
 from ._jackknife import LeftOut
-from ._outcomes import Link, LinkName, Transformed
+from ._outcomes import Link, LinkName, ScaledErrors
 from ._problem import AdditiveProblem
-from ._shapes import SCORES, Law, blend_shape, maximise
+from ._shapes import SCORES, Law, blend_shape
 from ._sides import Scoring, SideFitter, constant_base
 from ._smoother import Smoother
 from ._solution import Solution, Task
@@ -208,18 +208,18 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     known = (problem.evidence @ is_closed + 1) / (problem.evidence.sum() + 1)
     # The location's error makes rare events likelier than they were, unless it moves.
     blind = task.blind_location(smoother) if rounds else smoother.fitted
-    shift = maximise(
-        lambda steps: ranges.log_likelihood(blind + steps * total, total) @ weight,
-        -2.0,
-        2.0,
-    )
+    shift = minimize_scalar(
+        lambda steps: -ranges.log_likelihood(blind + steps * total, total) @ weight,
+        bounds=(-2.0, 2.0),
+        options={"xatol": 0.02},
+    ).x
     prior = shape = shape + (1 - known) * shift
     for _ in range((1 + rounds) * (problem.entry is None)):  # towards self-consistency
         errors = ranges.imputed_errors(held_out.mean, total, shape)
         shape = blend_shape(prior, errors, weight, known)
     return Solution(
         link=link.with_ceiling(smoother.fitted),
-        outcome=Transformed("transformed", shape),
+        outcome=ScaledErrors("transformed", shape),
         smoother=smoother,
         spread=spread,
         gap_weights=gap_weights,

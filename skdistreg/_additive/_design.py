@@ -14,7 +14,7 @@ from ..distributions._internal import Bools, Ints
 from ._estimates import stack
 from ._features import Basis, Features
 from ._problem import AdditiveProblem
-from ._terms import Layout
+from ._terms import Roles
 
 _CHUNK_FLOATS = 1_000_000
 _KEPT_FLOATS = 25_000_000  # a larger dense block is built again for each pass
@@ -50,7 +50,7 @@ class Design:
     n_joint: int
     dense: Callable[[slice | Ints], Floats]
     sparse: sparse.csr_array | None
-    layout: Layout
+    roles: Roles
     bundled: Sequence[Ints] = ()
 
     @cached_property
@@ -81,7 +81,7 @@ class Design:
             return expand(joint_only, rows).dense
 
         kept = np.empty((n, p)) if n * p <= _KEPT_FLOATS else None
-        has_sparse, parts = len(features.layout.block) > p, []
+        has_sparse, parts = len(features.roles.block) > p, []
         for rows in chunks(n, p + len(features.means)):
             if kept is not None or has_sparse:
                 dense, part = expand(problem.parsed, rows)[:2]
@@ -93,7 +93,7 @@ class Design:
             p,
             rebuild if kept is None else kept.__getitem__,
             stack(parts) if has_sparse else None,
-            features.layout,
+            features.roles,
             features.bundles(),
         )
 
@@ -114,8 +114,8 @@ class Design:
         dense = np.concatenate([X[:, joint] for _, X in self.blocks()])
         dense = np.concatenate([dense[:, :1], extra, dense[:, 1:]], axis=1)
         part = self.sparse[:, rest] if self.sparse is not None and rest.any() else None
-        layout = self.layout.select(kept, extra.shape[1])
-        return type(self)(self.n_rows, dense.shape[1], dense.__getitem__, part, layout)
+        roles = self.roles.select(kept, extra.shape[1])
+        return type(self)(self.n_rows, dense.shape[1], dense.__getitem__, part, roles)
 
     def times(self, coef: Floats) -> Floats:
         """Return the matrix times a vector of coefficients."""

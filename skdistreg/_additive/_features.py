@@ -18,7 +18,7 @@ from ._clocks import (
 from ._crossed import Recurring, Slopes
 from ._labels import Category, Entries
 from ._numbers import HUGE, Numbers
-from ._terms import EACH_COLUMN, NO_COLUMN, Layout, Term
+from ._terms import EACH_COLUMN, NO_COLUMN, Roles, Term
 
 MAX_JOINT = 256  # levels and words join the dense block while it stays this small
 
@@ -116,12 +116,12 @@ class Features:
         return 1 + int(np.dot(self.sizes, self.is_joint))
 
     @cached_property
-    def layout(self) -> Layout:
+    def roles(self) -> Roles:
         """The role of each coefficient, with those of the dense block first."""
         pieces = self.pieces()
         order = sorted(range(len(pieces)), key=lambda i: not self.is_joint[i])
         terms = [term for i in order for term in pieces[i]]
-        return Layout.of([Term(NO_COLUMN, "fixed"), *terms])
+        return Roles.of([Term(NO_COLUMN, "fixed"), *terms])
 
     def expand(self, parsed: Parsed, group: Ints | None = None) -> Basis:
         """Return the basis of some rows; without ``group`` they are of new groups."""

@@ -136,6 +136,7 @@ def _fit(problem: AdditiveProblem) -> AdditiveFit:
         offset=problem.offset,
         exposure=problem.exposure,
         unit=float(np.sum(deviation / n)) or 1.0,
+        continuation=Continuation.of([]),
     )
     courses = _courses(model, task, solution)
     model = replace(model, continuation=Continuation.of(list(courses.values())))
@@ -145,7 +146,7 @@ def _fit(problem: AdditiveProblem) -> AdditiveFit:
 
 def _courses(model: Additive, task: Task, solution: Solution) -> dict[int, Course]:
     """Return, by column, how the term of each number goes on beyond its range."""
-    features, smoother, layout = task.features, solution.smoother, task.design.layout
+    features, smoother, roles = task.features, solution.smoother, task.design.roles
     numbers, rows = features.numbers, spaced_rows(len(task.problem.y), _MANY_ROWS)
     if not len(numbers.columns):
         return {}
@@ -160,12 +161,12 @@ def _courses(model: Additive, task: Task, solution: Solution) -> dict[int, Cours
             total += model.by_column(np.zeros((len(rows), p)), design.sparse * coef[p:])
         return total[:, numbers.columns].T
 
-    terms = effects(np.isin(layout.kind, ["line", "log", "curve", "walk"]))
+    terms = effects(np.isin(roles.kind, ["line", "log", "curve", "walk"]))
     residuals = (smoother.response - smoother.fitted)[rows] + 0 * terms
     if features.recurring:
-        residuals += effects(layout.kind == "value")
+        residuals += effects(roles.kind == "value")
     if task.problem.group is not None:  # whose luck makes a course less sure
-        residuals += design.times(smoother.posterior.coef * (layout.kind == "group"))
+        residuals += design.times(smoother.posterior.coef * (roles.kind == "group"))
     precision = smoother.equations.weight[rows] / smoother.noise
     values = features.values(as_columns(take_rows(task.problem.parsed, rows)))
     positions = numbers.positions(np.array([values[j] for j in numbers.columns]))
@@ -195,30 +196,29 @@ def _courses(model: Additive, task: Task, solution: Solution) -> dict[int, Cours
 
 
 def _unknowns(task: Task, smoother: Smoother) -> Unknowns:
-    features, layout, prior = task.features, task.design.layout, smoother.prior()
-    first = layout.position == 0
+    features, roles, prior = task.features, task.design.roles, smoother.prior()
+    first = roles.position == 0
 
     def total(values: Floats, kinds: list[str], columns: list[int]) -> Floats:
-        chosen = first & np.isin(layout.kind, kinds)
+        chosen = first & np.isin(roles.kind, kinds)
         sums = np.bincount(
-            layout.owner[chosen] + 1, values[chosen], features.n_features + 1
+            roles.owner[chosen] + 1, values[chosen], features.n_features + 1
         )
         return sums[np.array(columns, dtype=np.intp) + 1].astype(np.float64)
 
     always = total(prior, ["group"], [-1])[0]
-    if layout.sign.any():
+    if roles.sign.any():
         dense = task.design.dense(spaced_rows(task.design.n_rows, 2000))
-        free = dense * (layout.sign[: dense.shape[1]] == 0)
+        free = dense * (roles.sign[: dense.shape[1]] == 0)
         variance = smoother.posterior.variance
         always += max(np.mean(variance(dense, None) - variance(free, None)), 0.0)
     drift = total(smoother.pooled(), ["walk"], [c.column for c in features.clocks])
-    drift[:1] += prior[first & (layout.kind == "drift")].sum()
+    drift[:1] += prior[first & (roles.kind == "drift")].sum()
     categories = [category.column for category in features.categories]
     recurring = [values.column for values in features.recurring]
     return Unknowns(
         always=float(always),
         gap=task.term_variances(smoother) * ~features.numbers.has_gaps,
-        excess=np.zeros(0),
         level=np.r_[
             total(prior, ["level", "slope"], categories),
             total(prior, ["value", "slope"], recurring),

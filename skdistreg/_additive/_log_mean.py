@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import special
+from scipy.optimize import minimize_scalar
 
 from .._checks import Floats
 from ._jackknife import LeftOut
 from ._outcomes import Amounts, Counts, Link, count_odds, error_factor
 from ._problem import AdditiveProblem, spaced_rows
-from ._shapes import SCORES, blend_shape, maximise
+from ._shapes import SCORES, blend_shape
 from ._sides import SideFitter, absolute_scoring, constant_base, fit_hurdle
 from ._smoother import LEAST_VARIANCE, Smoother
 from ._solution import Solution, Task
@@ -76,8 +77,13 @@ def _fit_dispersion(
         return (each - (size + y) * np.log1p(odds)) @ weight
 
     largest = np.log(y.max() + 1)
-    linear = np.exp(maximise(lambda x: likelihood(np.exp(x), 0.0), -5.0, largest + 1))
-    square = np.exp(maximise(lambda x: likelihood(0.0, np.exp(x)), -5.0 - largest, 3.0))
+    linear, square = (
+        np.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.05}).x)
+        for loss, bounds in [
+            (lambda x: -likelihood(np.exp(x), 0.0), (-5.0, largest + 1)),
+            (lambda x: -likelihood(0.0, np.exp(x)), (-5.0 - largest, 3.0)),
+        ]
+    )
     is_linear = likelihood(linear, 0.0) > likelihood(0.0, square) + 1
     return (float(linear), 0.0) if is_linear else (0.0, float(square))
 

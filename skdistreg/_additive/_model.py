@@ -16,7 +16,7 @@ from ._beyond import Continuation
 from ._design import chunks
 from ._estimates import Estimates, add_to_column, with_data
 from ._features import Basis, Features
-from ._outcomes import Link, Outcome, Transformed, log_exposure
+from ._outcomes import Link, Outcome, ScaledErrors, log_exposure
 from ._problem import column_or
 from ._shapes import N_ATOMS
 from ._sides import Side, summarise
@@ -35,9 +35,6 @@ class Unknowns:
         That of a new group, and the mean error of the terms of monotonic columns.
     gap : ndarray
         For each numeric column, that of a gap if the training rows had none.
-    excess : ndarray
-        For each numeric column, that of a value one range too far out, in a model
-        without a `Continuation`.
     level : ndarray
         For each category and each column of recurring values, that of a new level.
     drift : ndarray
@@ -46,7 +43,6 @@ class Unknowns:
 
     always: float
     gap: Floats
-    excess: Floats
     level: Floats
     drift: Floats
 
@@ -67,7 +63,7 @@ class Additive:
     offset: int | None
     exposure: int | None
     unit: float
-    continuation: Continuation | None = None
+    continuation: Continuation
 
     @property
     def link(self) -> str:
@@ -122,7 +118,7 @@ class Additive:
     def model_error(self, estimates: Estimates) -> ModelError:
         """Return the variance of the error in the forecasts' means."""
         error = np.hypot(estimates.model_sd, estimates.novel_sd)
-        if not isinstance(self.outcome, Transformed):
+        if not isinstance(self.outcome, ScaledErrors):
             return ModelError(error**2, of_mean=True)
         total = np.maximum(np.hypot(error, estimates.noise_sd), 5e-324)
         return ModelError((error / total) ** 2)
@@ -130,7 +126,7 @@ class Additive:
     @cached_property
     def _owners(self) -> sparse.csr_array:
         """The matrix that adds up the coefficients' effects for each column."""
-        owner = self.features.layout.owner
+        owner = self.features.roles.owner
         owned = np.flatnonzero(owner >= 0)
         shape = len(owner), self.features.n_features
         return sparse.csr_array((np.ones(len(owned)), (owned, owner[owned])), shape)
@@ -160,7 +156,9 @@ class Additive:
             standard += rest @ posterior.coef[p:]
             effects = with_data(rest, rest.data * posterior.coef[p:][rest.indices])
         terms = link.scale * self.by_column(dense * posterior.coef[:p], effects)
-        beyond, far_variance = self._beyond(basis)
+        beyond, far_variance = self.continuation.at(
+            basis.positions, self.features.numbers
+        )
         standard += beyond.sum(axis=0)
         location = link.centre + link.scale * standard
         known = column_or(parsed, self.offset, n, 0.0), self.offset
@@ -172,7 +170,9 @@ class Additive:
                 add_to_column(terms, known[0], known[1]),
             )
 
-        usual, novel = link.scale * self._errors(basis, posterior, far_variance)
+        usual, novel = link.scale * self._errors(
+            basis, posterior, far_variance.sum(axis=0)
+        )
         summaries = summarise(standard, exposure, self.gap_weights @ basis.gaps)
         noise, chance = np.zeros(n), np.ones(n)
         if self.spread:
@@ -189,7 +189,7 @@ class Additive:
             )
             typical = link.typical(location + steps, exposure).clip(-1e307, 1e307)
             low, centre, high, within = typical
-        if self.features.layout.sign.any() and link.name != "identity":
+        if self.features.roles.sign.any() and link.name != "identity":
             # Novelty may not depend on the value of a monotonic column.
             typical = np.full(n, self.intercept) + known[0]
             low, high = link.typical(typical + novel * np.c_[[-1, 1]], exposure)
@@ -207,22 +207,12 @@ class Additive:
             exposure=exposure,
         )
 
-    def _beyond(self, basis: Basis) -> tuple[Floats, Floats]:
-        """Return what the numbers add beyond their ranges, (d, n), and its variance."""
-        numbers, positions = self.features.numbers, basis.positions
-        if self.continuation is None:
-            return np.zeros_like(positions), self.unknowns.excess @ numbers.excess(
-                positions
-            ) ** 2
-        mean, variance = self.continuation.at(positions, numbers)
-        return mean, variance.sum(axis=0)
-
     def _errors(
         self, basis: Basis, posterior: Posterior, far_variance: Floats
     ) -> Floats:
         """Return the sds of the location's ordinary error, and of that from novelty."""
         unknowns, (dense, rest) = self.unknowns, basis[:2]
-        free = self.features.layout.sign == 0
+        free = self.features.roles.sign == 0
         if not free.all():
             dense = dense * free[: dense.shape[1]]
             if rest is not None:

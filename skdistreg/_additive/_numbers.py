@@ -20,7 +20,6 @@ _DECAY = 2.0  # the prior sd of a cosine falls with this power of its frequency
 # with so many rows, any curve gets a logarithm that starts this far below its range.
 _ROWS_FOR_LOG, _NEAR_ORIGIN = 300, 0.04
 _LONG_REACH = 8.0  # ranges for which the line goes on above a skewed column
-_FARTHEST = 30.0  # ranges beyond which novelty stops growing
 _IMPUTED_COLUMNS, _IMPUTING_ROWS = 100, 5000  # the most that gaps are filled in from
 
 
@@ -29,9 +28,8 @@ class Numbers:
     """The d numeric columns of a table; arrays have shape (d,) unless noted.
 
     A value's position is 0 at ``low`` and 1 at ``high``, which are the ends of the
-    training values without their outliers. Curves are flat outside the range. So are
-    the lines of unconstrained columns if the model ``stops`` there, and leaves the rest
-    to a `Continuation`. Other lines go on for their `reach`.
+    training values without their outliers. Curves are flat outside the range, and so
+    are lines beyond their ``overhang``. A `Continuation` adds the rest.
 
     Attributes
     ----------
@@ -51,6 +49,8 @@ class Numbers:
     is_skewed, has_gaps : ndarray
     has_outliers : ndarray of shape (2, d)
         Whether values far below and far above the range have an effect of their own.
+    overhang : ndarray of shape (2, d)
+        The ranges for which a line goes on below and above, as a constrained one must.
     imputer : ndarray of shape (columns with gaps, d + 1), or None
         Regressions that fill a gap from the row's other positions, less ``usual``. The
         last entry is the intercept.
@@ -68,9 +68,9 @@ class Numbers:
     is_skewed: Bools
     has_gaps: Bools
     has_outliers: Bools
+    overhang: Floats
     imputer: Floats | None = None
     usual: Floats | None = None
-    stops: bool = False
 
     def terms(self) -> list[Term]:
         """Return the terms, in the order of the basis."""
@@ -103,13 +103,6 @@ class Numbers:
             ratio = (values - self.low[:, None]) / (self.high - self.low)[:, None]
         return ratio.clip(-1e9, 1e9, out=ratio)
 
-    def excess(self, positions: Floats) -> Floats:
-        """Return by how many ranges each value lies far outside, or else 0."""
-        beyond = np.fmax(
-            np.maximum(-0.5 - positions, positions - 1 - self.reach / 2), 0.0
-        )
-        return np.minimum(beyond, _FARTHEST) * (self.sign == 0)[:, None]
-
     def basis(self, positions: Floats) -> list[Floats]:
         """Return blocks of basis functions (k, n), which are NaN in a gap."""
         line = positions.clip(-1.0, 1 + self.reach)
@@ -119,8 +112,7 @@ class Numbers:
             line[self.has_gaps] = np.where(
                 gaps, filled.clip(-1.0, 2.0), line[self.has_gaps]
             )
-        if self.stops:
-            line = np.where(self.sign[:, None] == 0, line.clip(0.0, 1.0), line)
+        line = line.clip(-self.overhang[0, :, None], 1 + self.overhang[1, :, None])
         blocks = [line / self.sd[:, None]]
         if len(logged := self._logged):
             origin = self.log_origin[logged, None]
@@ -261,8 +253,10 @@ def fit_numbers(
         has_gaps=table[6] > 0,
         has_outliers=table[7:9] > 0,
         is_skewed=table[9] > 0,
-        stops=True,
+        overhang=np.zeros(0),
     )
+    reaches = np.array([np.ones(len(index)), numbers.reach[:, 0]])
+    numbers = replace(numbers, overhang=reaches * (numbers.sign != 0))
     if not numbers.has_gaps.any() or len(columns) > _IMPUTED_COLUMNS:
         return numbers
     rows = spaced_rows(n_rows, _IMPUTING_ROWS)

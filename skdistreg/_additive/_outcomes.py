@@ -98,7 +98,7 @@ def apply_link(name: LinkName, y: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Transformed:
+class ScaledErrors:
     """On the link's scale, the target is its location plus a scaled error.
 
     ``shape`` holds the quantiles of the standardised error.
@@ -260,4 +260,4 @@ class Amounts:
         )
 
 
-Outcome: TypeAlias = Transformed | Counts | Amounts
+Outcome: TypeAlias = ScaledErrors | Counts | Amounts

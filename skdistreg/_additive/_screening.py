@@ -66,10 +66,10 @@ def _memorised(task: Task, smoother: Smoother) -> Iterator[tuple[Extra, float]]:
     curves may be those of any column that is the same wherever the value is, as a
     subject's traits are beside its serial number.
     """
-    numbers, layout, n = task.features.numbers, task.design.layout, len(task.problem.y)
-    is_smooth = np.isin(layout.kind, ["line", "log", "curve"]) & (layout.sign == 0)
+    numbers, roles, n = task.features.numbers, task.design.roles, len(task.problem.y)
+    is_smooth = np.isin(roles.kind, ["line", "log", "curve"]) & (roles.sign == 0)
     learned = (1 - smoother.posterior.diagonal() / smoother.prior())[is_smooth]
-    freedom = np.bincount(layout.owner[is_smooth], learned, task.features.n_features)
+    freedom = np.bincount(roles.owner[is_smooth], learned, task.features.n_features)
     values = task.features.values(as_columns(task.problem.parsed))
     table, rows = (
         np.nan_to_num([values[j] for j in numbers.columns]),

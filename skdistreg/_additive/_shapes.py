@@ -123,15 +123,3 @@ def blend_shape(prior: Floats, errors: Floats, weight: Floats, share: float) -> 
     seen = np.interp(special.ndtr(nearby), levels, errors[order])
     shift = (seen - np.interp(nearby, SCORES, prior)).mean(axis=0)
     return np.sort(prior + share * total / (total + _PRIOR_ROWS) * shift)
-
-
-def maximise(function: Callable[[Floats], Floats], low: float, high: float) -> float:
-    """Return where in a range a function of one variable peaks, by ever finer grids.
-
-    The function maps a column (k, 1) of arguments to their k values.
-    """
-    for _ in range(3):
-        grid = np.linspace(low, high, 9)
-        best = int(np.argmax(function(grid[:, None])))
-        low, high = grid[max(best - 1, 0)], grid[min(best + 1, 8)]
-    return float(grid[best])

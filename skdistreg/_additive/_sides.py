@@ -80,7 +80,7 @@ class SideFitter:
     ) -> None:
         self.rows = rows = rows[spaced_rows(len(rows), _MAX_ROWS)]
         self.design, self.summaries = design, summaries
-        self.kept = design.layout.for_sides(design.n_joint)
+        self.kept = design.roles.for_sides(design.n_joint)
         own, weight = summaries[rows], problem.evidence[rows]
         self.low, self.high = own.min(axis=0), own.max(axis=0)
         self.mean = weight @ own / weight.sum()

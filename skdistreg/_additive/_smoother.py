@@ -51,18 +51,18 @@ class Smoother:
         self, design: Design, evidence: Floats, n_parts: Ints, typical: float = 1.0
     ) -> None:
         self.design, self.evidence, self.n_parts = design, evidence, n_parts
-        layout = design.layout
+        roles = design.roles
         _, first, self._block = np.unique(
-            layout.block, return_index=True, return_inverse=True
+            roles.block, return_index=True, return_inverse=True
         )
-        self._pool = np.unique(layout.pool[first], return_inverse=True)[1]
-        is_term = layout.position[first] == 0
+        self._pool = np.unique(roles.pool[first], return_inverse=True)[1]
+        is_term = roles.position[first] == 0
         self._typical = typical**2 / np.bincount(self._pool, is_term).clip(1.0)
         self._pooled, self._factor = 0.2 * self._typical, np.ones(len(first))
-        is_step = np.isin(layout.kind[first], HEAVY_TAILED)
+        is_step = np.isin(roles.kind[first], HEAVY_TAILED)
         self._pooling = np.where(is_step, _WALK_POOLING, _POOLING)
-        self._is_fixed = layout.kind == "fixed"
-        self.most_variance = np.full(len(layout.kind), np.inf)
+        self._is_fixed = roles.kind == "fixed"
+        self.most_variance = np.full(len(roles.kind), np.inf)
         self._start: Floats | None = None
         # From a large noise, a faint signal among collinear columns is never found.
         self.noise = 1e-4
@@ -125,7 +125,7 @@ class Smoother:
 
     def _constrained(self, equations: Equations) -> Posterior:
         """Solve, and hold at 0 the coefficients that come out with the wrong sign."""
-        prior, sign = self.prior(), self.design.layout.sign
+        prior, sign = self.prior(), self.design.roles.sign
         while True:
             posterior = equations.solve(prior, self.noise, self._start)
             posterior.coef[prior == _OFF] = 0.0

@@ -52,7 +52,7 @@ class Task(NamedTuple):
         problem = self.problem
         smoother = Smoother(self.design, problem.evidence, problem.n_parts, typical)
         # A column that names the groups takes their whole effect, for known groups.
-        is_spare = (self.design.layout.kind == "group") & ~self._group_effects()
+        is_spare = (self.design.roles.kind == "group") & ~self._group_effects()
         smoother.most_variance[is_spare] = LEAST_VARIANCE
         if self.pilot:
             smoother.start_from(self.pilot.smoother)
@@ -60,10 +60,10 @@ class Task(NamedTuple):
 
     def _group_effects(self) -> Bools:
         """Tell which coefficients hold the effects of the groups."""
-        layout, nested = self.design.layout, self.problem.nested_columns
-        named = np.isin(layout.owner, [j for j in nested if nested[j]])
-        named &= layout.kind == "level"
-        return named if named.any() else layout.kind == "group"
+        roles, nested = self.design.roles, self.problem.nested_columns
+        named = np.isin(roles.owner, [j for j in nested if nested[j]])
+        named &= roles.kind == "level"
+        return named if named.any() else roles.kind == "group"
 
     def pilot_location(self, link: Link) -> Floats:
         """Return each row's location by the pilot, in a link's standard units."""
@@ -110,10 +110,10 @@ class Task(NamedTuple):
     def term_variances(self, smoother: Smoother) -> Floats:
         """Return the mean square of each numeric column's term, with its error."""
         design, columns = self.design, self.features.numbers.columns
-        layout, posterior, p = design.layout, smoother.posterior, design.n_joint
+        roles, posterior, p = design.roles, smoother.posterior, design.n_joint
         rows = spaced_rows(design.n_rows, _SAMPLE)
-        used = ~np.isin(layout.kind, ["gap", "fixed", "group"])
-        coef, owner = posterior.coef * used, layout.owner
+        used = ~np.isin(roles.kind, ["gap", "fixed", "group"])
+        coef, owner = posterior.coef * used, roles.owner
         dense, size = design.dense(rows), self.features.n_features + 1
         second = np.outer(coef[:p], coef[:p]) + posterior.covariance * used[:p]
         same = (owner[:p, None] == owner[:p]) & used[:p, None]

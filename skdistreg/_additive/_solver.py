@@ -6,7 +6,6 @@ propagation, which is exact for a single category, with or without random slopes
 close for crossed ones.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -14,6 +13,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, cg
 
 from .._checks import Floats
 from ..distributions._internal import Ints
@@ -213,7 +213,9 @@ class Equations:
 
         right = self.right[p:] - through_dense(self.right[:p])
         first = np.zeros(q) if start is None else start[p:]
-        return _conjugate_gradients(schur, nearly_inverse, right, first, tolerance)
+        A, M = (LinearOperator((q, q), f, dtype=float) for f in (schur, nearly_inverse))
+        solution: Floats = cg(A, right, first, rtol=tolerance, maxiter=100, M=M)[0]
+        return solution
 
     def _propagate(
         self, S: sparse.csr_array, prior: Floats, noise: float
@@ -269,31 +271,6 @@ def _solve_levels(
         np.vecdot(covariance[codes, j], basis) * basis[:, j] for j in range(k)
     )
     return covariance, variance / np.maximum(1 - precision * variance, 1e-12)
-
-
-def _conjugate_gradients(
-    times: Callable[[Floats], Floats],
-    nearly_inverse: Callable[[Floats], Floats],
-    right: Floats,
-    start: Floats,
-    tolerance: float,
-) -> Floats:
-    """Solve a positive definite system, given a preconditioner."""
-    solution, residual = start.copy(), right - times(start)
-    direction = nearly_inverse(residual)
-    size, enough = residual @ direction, tolerance**2 * (right @ nearly_inverse(right))
-    for _ in range(100):
-        if not size > enough:
-            break
-        image = times(direction)
-        if not (curvature := direction @ image) > 0:
-            break
-        solution += size / curvature * direction
-        residual -= size / curvature * image
-        scaled, before = nearly_inverse(residual), size
-        size = residual @ scaled
-        direction = scaled + size / before * direction
-    return solution
 
 
 def entry_rows(matrix: sparse.csr_array) -> Ints:

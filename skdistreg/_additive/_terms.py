@@ -43,7 +43,7 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Roles:
     """The role of each coefficient; all attributes have shape (n_coefficients,).
 
     The coefficients of a ``block`` share a prior variance, and the variances of the

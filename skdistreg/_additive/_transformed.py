@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._checks import Floats
-from ._outcomes import Link, LinkName, Transformed, apply_link
+from ._outcomes import Link, LinkName, ScaledErrors, apply_link
 from ._problem import AdditiveProblem
 from ._shapes import MASSES, blend_shape, fit_student
 from ._sides import SideFitter, absolute_scoring, constant_base
@@ -117,7 +117,7 @@ def fit_transformed(task: Task, name: LinkName, rounds: int) -> Solution:
         shape -= shape @ MASSES  # so that the mean does not depend on the spread
     return Solution(
         link=link.with_ceiling(smoother.fitted),
-        outcome=Transformed("transformed", shape),
+        outcome=ScaledErrors("transformed", shape),
         smoother=smoother,
         spread=spread,
         gap_weights=gap_weights,

@@ -1,7 +1,7 @@
 """The one calibration of a fit: a rising map of each output's probabilities."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class Calibration:
     stretch: float = 1.0
     keeps_means: bool = False
     favours: Favours | None = None
+    kind: Literal["levels"] = "levels"
 
     @classmethod
     def fit(cls, held: HeldOutForecast) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -41,6 +41,17 @@ class DenseEncoding:
     columns: list[FittedColumn]
     whitening: Whitening | None
     later: list[LaterLevels] = field(default_factory=list)
+    kind: Literal["dense"] = "dense"
+
+    def within(self, limits: Mapping[int, list[float] | None]) -> Self:
+        """Return the encoding that holds some columns within other limits."""
+        columns = [
+            replace(spec, limits=limits[j])
+            if j in limits and isinstance(spec, MeasureColumn)
+            else spec
+            for j, spec in enumerate(self.columns)
+        ]
+        return replace(self, columns=columns)
 
     def unscaled(self, hidden: Container[int]) -> Self:
         """Return the encoding that passes numbers on as they are."""
@@ -117,9 +128,8 @@ def encode_dense(
     encoding: DenseEncoding,
     index: NDArray[np.intp],
     dtype: DTypeLike,
-    limits: Mapping[int, list[float]],
 ) -> NDArray[np.floating]:
-    """Encode the rows ``index`` of parsed columns, some of them within ``limits``."""
+    """Encode the rows ``index`` of parsed columns."""
     specs, layout, copies = encoding.columns, encoding.layout, encoding.whitening
     by_level = {
         j: spec.encode_levels(column.levels)
@@ -134,9 +144,7 @@ def encode_dense(
         for j, (column, spec) in enumerate(zip(columns, specs, strict=True)):
             parts: Iterable[NDArray[np.generic]]
             if isinstance(spec, MeasureColumn):
-                parts = encode_measure(
-                    _floats(column, rows), spec, encoding.condition, limits.get(j)
-                )
+                parts = encode_measure(_floats(column, rows), spec, encoding.condition)
             else:
                 assert isinstance(column, Labels)
                 codes = column.codes[rows]

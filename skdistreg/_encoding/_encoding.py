@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._additive import Estimates
+from .._additive._features import as_columns
 from .._checks import Floats
 from .._table import Declared, DistinctRows, Given, TableLike
 from .._table._columns import (
@@ -255,6 +256,24 @@ class Encoding:
         given = read_monotonic(spec, self._read(X, "the model", "X"), self.kinds, [])
         return self.monotonic == (None if given is None else given.tolist())
 
+    def led_by(self, guide: Guide, parsed: Parsed) -> Self:
+        """Return the encoding with a guide that was fitted on these rows.
+
+        If that ``leads``, the methods see its numbers within the range of those rows.
+        """
+        inputs = self.inputs
+        if isinstance(inputs, DenseEncoding):
+            numbers = guide.models[0].features.values(as_columns(parsed))
+            ends = {
+                j: [
+                    float(f(numbers_of(parsed, j)))
+                    for f in (np.fmin.reduce, np.fmax.reduce)
+                ]
+                for j in numbers
+            }
+            inputs = inputs.within(ends if guide.leads else dict.fromkeys(ends))
+        return replace(self, guide=guide, inputs=inputs)
+
     def having_seen(self, rows: Rows) -> Self:
         """Return the encoding without the constants and bounds that rows disprove."""
         targets = self.targets
@@ -316,8 +335,7 @@ class Encoding:
     ) -> Features:
         if isinstance(self.inputs, SparseEncoding):
             return encode_sparse(parsed, self.inputs, index, dtype)
-        limits = self.guide and self.guide.limits
-        features = encode_dense(parsed, self.inputs, index, dtype, limits or {})
+        features = encode_dense(parsed, self.inputs, index, dtype)
         if not (self.guide and self.guide.replaced):
             return features
         first_code = features.shape[1] - len(self.layout.cardinalities)

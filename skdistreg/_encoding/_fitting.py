@@ -140,13 +140,13 @@ def encode_dataset(
         from_dtype=dataset.from_dtype,
         baseline=baseline,
         given_support=dataset.support,
-        guide=guide,
         zones=dataset.zones,
         monotonic=None if dataset.monotonic is None else dataset.monotonic.tolist(),
         gap_filler=gap_filler,
         orders=dataset.orders,
         row_shape=dataset.row_shape,
     )
+    encoding = encoding.led_by(guide, rows.parsed) if guide else encoding
     encoded = encoding.encode_rows(rows, remainder, [fit.out_of_fold for fit in fits])
     left_out = fits[0].left_out if len(fits) == 1 else None
     return Encoded(encoding, encoded, None, rows.late, dataset.in_time_order, left_out)
@@ -182,13 +182,10 @@ def encode_further(
             signs,
         )
         fresh, fits = Guide.fit(dataset, remainder.observed, support, replaces=False)
-        limits = None if guide.limits is None else fresh.limits
-        encoding = replace(
-            encoding, guide=replace(guide, models=fresh.models, limits=limits)
-        )
+        encoding = encoding.led_by(replace(guide, models=fresh.models), distinct.parsed)
         estimates = [fit.out_of_fold for fit in fits]
     elif guide:  # the method learns from rows that the guide has not seen
-        encoding = replace(encoding, guide=replace(guide, limits=None))
+        encoding = encoding.led_by(replace(guide, leads=False), distinct.parsed)
     rows = encoding.encode_rows(distinct, remainder, estimates)
     encoding = encoding.having_seen(rows)
     return Encoded(encoding, rows, None, distinct.late, declared.in_time_order)

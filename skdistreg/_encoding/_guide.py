@@ -12,10 +12,9 @@ from typing import Self
 import numpy as np
 
 from .._additive import Additive, AdditiveFit, AdditiveProblem, Estimates, fit_additive
-from .._additive._features import as_columns
 from .._checks import Floats
 from .._table import Dataset
-from .._table._columns import Parsed, numbers_of, take_rows
+from .._table._columns import Parsed, take_rows
 from .._table._observed import Observed
 from .._table._reading import Labels
 from .._table._support import DeclaredSupport
@@ -29,14 +28,16 @@ class Guide:
 
     The effects of the ``replaced`` ones are features. Those that ``name_groups`` have
     no effect in a new group, and a method that saw them would think that it knew one.
-    A guide that has ``limits``, the ranges of the numbers, leads the methods where rows
-    are novel: they see a number within its range, and the guide says how it goes on.
+    A guide that has seen all training rows ``leads`` the methods where rows are novel:
+    it says how a number goes on beyond its range. If it ``shows_novelty``, that is a
+    part of the uncertainty which is a feature.
     """
 
     models: list[Additive]
     replaced: list[int]
     name_groups: list[int]
-    limits: dict[int, list[float]] | None = None
+    leads: bool = False
+    shows_novelty: bool = False
 
     @classmethod
     def fit(
@@ -91,12 +92,7 @@ class Guide:
                 replaced += np.setdiff1d(
                     fits[0].model.clocks, dataset.constrained
                 ).tolist()
-        limits = {
-            j: [float(np.nanmin(values)), float(np.nanmax(values))]
-            for j in fits[0].model.features.values(as_columns(parsed))
-            for values in [numbers_of(parsed, j)]
-        }
-        return cls([fit.model for fit in fits], replaced, name_groups, limits), fits
+        return cls([fit.model for fit in fits], replaced, name_groups, leads=True), fits
 
     @property
     def n_features(self) -> int:
@@ -123,6 +119,6 @@ class Guide:
         """Return the replaced columns' effects, and how uncertain the rows are."""
         columns = []
         for model, own in zip(self.models, estimates, strict=True):
-            error = np.hypot(own.model_sd, own.novel_sd * (model.continuation is None))
+            error = np.hypot(own.model_sd, own.novel_sd * self.shows_novelty)
             columns += [np.c_[own.terms[:, self.replaced], error] / model.scale.scale]
         return soft_clip(np.nan_to_num(np.hstack(columns)))

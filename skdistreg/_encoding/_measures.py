@@ -36,7 +36,7 @@ class MeasureColumn:
     indicator: bool  # whether a flag marks the missing values
     cycles: list[str]  # the calendar cycles that are encoded
     latest: float | None = None  # the last date in fit
-    holds: bool = False  # whether later values count as the latest; format 2 only
+    limits: list[float] | None = None  # within which the values are held
     plausible: list[float] | None = None  # the ends beyond which a value is far out
     as_given: bool = False  # whether the values are passed on without the scaling
 
@@ -87,17 +87,15 @@ def fit_measure(
 
 
 def encode_measure(
-    values: Floats, spec: MeasureColumn, condition: bool, limits: list[float] | None
+    values: Floats, spec: MeasureColumn, condition: bool
 ) -> Iterator[Floats | NDArray[np.bool_]]:
     """Yield the scaled values, the flag for missing ones, and the calendar cycles."""
     missing = np.isnan(values)
     if spec.as_given:
         yield np.nan_to_num(values)
     elif spec.scaling:
-        held = np.minimum(values, spec.latest or 0.0) if spec.holds else values
-        z = standardise(
-            held.clip(limits[0], limits[1]) if limits else held, spec.scaling
-        )
+        low, high = spec.limits or (-np.inf, np.inf)
+        z = standardise(np.clip(values, low, high), spec.scaling)
         z[missing] = 0.0
         yield soft_clip(z) if condition else z
     elif spec.group:

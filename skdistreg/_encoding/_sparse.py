@@ -1,6 +1,7 @@
 """Encode a sparse matrix without filling it: scaled, not centred, all plain."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -21,6 +22,7 @@ class SparseEncoding:
     layout: Layout
     scale: Floats  # (d,), 0 for a constant column
     indicators: NDArray[np.int64]  # the columns that get a flag for missing values
+    kind: Literal["sparse"] = "sparse"
 
 
 def fit_sparse(X: csr_array, merged: Merged) -> SparseEncoding:

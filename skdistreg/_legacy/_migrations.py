@@ -7,7 +7,7 @@ with a default in a fitted dataclass. These functions see plain values only.
 from collections.abc import Callable
 from typing import Any
 
-from . import _kernel, _networks
+from . import _encoding, _kernel, _networks
 
 State = dict[str, Any]  # an estimator's attributes, as they are stored
 
@@ -58,6 +58,19 @@ def _from_format_2(kind: type, state: State) -> State:
 
 
 def _from_format_3(kind: type, state: State) -> State:
+    """Tag the records that may be of several kinds, and turn old rules into data."""
+    state = dict(state)
+    if "_model" in state:
+        model = state["_model"] = dict(state["_model"])
+        key = "guided" if "guided" in model else "encoding"
+        model[key] = _encoding.from_format_3(model[key])
+        if rate := model.get("rate"):
+            model["rate"] = rate | {
+                "kind": "blend" if "own_share" in rate else "linear"
+            }
+    if calibration := state.get("_calibration"):
+        tag = "sharpening" if "strength" in calibration else "levels"
+        state["_calibration"] = calibration | {"kind": tag}
     return _kernel.from_format_3(kind, _networks.from_format_3(kind, state))
 
 

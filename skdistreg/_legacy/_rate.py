@@ -1,6 +1,7 @@
 """The mean per unit of exposure, as models of format 2 forecast it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,6 +22,7 @@ class LinearRate:
     share: float = 0.0
     intercept: float = 0.0
     slopes: Floats | None = None
+    kind: Literal["linear"] = "linear"
 
     def of(self, learned: Floats, features: Floats | csr_array) -> Floats:
         """Return the rates (n, 1) of rows, given the method's own."""

@@ -1,6 +1,7 @@
 """The cubic map of probabilities by which pools of format 2 narrow their mixture."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +14,7 @@ class Sharpening:
     """The map R(u) = u + strength u (1 - u) (2 u - 1), which is symmetric."""
 
     strength: float
+    kind: Literal["sharpening"]
 
     def apply(self, block: Block) -> Block:
         """Return the forecast whose cdf is R of the pool's."""

@@ -40,7 +40,7 @@ def follow_guide(
     values = some.values + shift[:, None, None]
     if not members.standardised:
         values = target.to_units(values)
-        if encoding.guide.limits is not None:  # a remembered mass stays on its bound
+        if encoding.guide.leads:  # a remembered mass stays on its bound
             on_bound = (given.values == target.lower) | (given.values == target.upper)
             values = np.where(on_bound, given.values, values)
     result = members.map(np.array)
@@ -68,12 +68,7 @@ def _shift(members: Members, queries: Queries, encoding: Encoding) -> Floats:
     )
     rise = (centre - within) * ~target.constant
     has_subjects = any(model.features.recurring for model in guide.models)
-    if (
-        guide.limits is None
-        or encoding.monotonic
-        or not has_subjects
-        or encoding.baseline
-    ):
+    if not (guide.leads and has_subjects) or encoding.monotonic or encoding.baseline:
         return rise
     shares, means = np.zeros((2, *rise.shape))
     for j, (model, own) in enumerate(zip(guide.models, queries.estimates, strict=True)):

@@ -1,7 +1,7 @@
 """How a method builds on the additive model's forecast."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -102,6 +102,7 @@ class RateBlend:
 
     own_share: float = 0.0
     own_scale: float = 1.0
+    kind: Literal["blend"] = "blend"
 
     @classmethod
     def fit(cls, own: Floats, additive: Floats, y: Floats, weight: Floats) -> Self:

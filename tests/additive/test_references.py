@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 from skdistreg import censored_target
 from skdistreg._additive._design import Design
 from skdistreg._additive._smoother import Smoother
-from skdistreg._additive._terms import Layout, Term
+from skdistreg._additive._terms import Roles, Term
 from tests.additive.helpers import fit
 
 
@@ -24,9 +24,9 @@ def test_leaving_out_a_row_equals_fitting_without_it(rng, split):
     levels = np.eye(n_levels)[rng.integers(n_levels, size=n)]
     Z = np.c_[np.ones(n), rng.normal(size=(n, 2)), levels]
     y, weight = Z @ rng.normal(size=33) + rng.normal(size=n), rng.uniform(0.5, 2, n)
-    layout = Layout.of([Term(-1, "fixed"), Term(0, "line", 2), Term(1, "level", 30)])
+    roles = Roles.of([Term(-1, "fixed"), Term(0, "line", 2), Term(1, "level", 30)])
     p, rest = (3, sparse.csr_array(levels)) if split else (33, None)
-    design = Design(n, p, Z[:, :p].__getitem__, rest, layout)
+    design = Design(n, p, Z[:, :p].__getitem__, rest, roles)
     smoother = Smoother(design, np.ones(n), np.ones(n, dtype=int))
     smoother.fit(y, weight, 10, None)
     expected = []
