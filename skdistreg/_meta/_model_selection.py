@@ -1,6 +1,6 @@
 """Out-of-fold forecasts."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral
 from typing import Any, Protocol, TypeAlias
@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import TimeSeriesSplit, check_cv, cross_validate
 from sklearn.pipeline import Pipeline
-from sklearn.utils import indexable
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     MetadataRouter,
@@ -58,11 +58,7 @@ def indexable_table(X: TableLike, owner: str) -> TableLike:
 
 def select_rows(X: Any, rows: Ints) -> Any:
     """Select rows by position from the result of ``indexable``, keeping its type."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    if isinstance(X, Sequence):
-        return [X[row] for row in rows]
-    return X.take(rows) if hasattr(X, "num_rows") else X[rows]  # Arrow, or the rest
+    return _safe_indexing(X, rows)
 
 
 def list_splits(

@@ -87,7 +87,7 @@ def found_categories(table: Table, fallback: NDArray[np.bool_]) -> NDArray[np.bo
 
 
 def has_category_dtype(column: Column) -> bool:
-    return isinstance(column, Labels) and column.source == "category"
+    return isinstance(column, Labels) and column.holder == "category"
 
 
 def infer_kind(column: Column, categorical: bool | None, title: str) -> Kind:
@@ -96,11 +96,11 @@ def infer_kind(column: Column, categorical: bool | None, title: str) -> Kind:
         return "category"
     if not isinstance(column, Labels):
         return _KIND_OF_DTYPE.get(column.dtype.kind, "number")
-    if categorical is None and column.source == "category":
+    if categorical is None and column.holder == "category":
         return "category"
     # Numerals are codes, unless they are strays among real numbers.
     n_texts = sum(map(_is_text, column.levels))
-    numerals = categorical is not None or column.source == "strings"
+    numerals = categorical is not None or column.holder == "strings"
     numerals |= _STRAY_SHARE * len(column.levels) > n_texts
     kind: MeasureKind
     for kind in ("number", "date", "duration"):

@@ -4,18 +4,17 @@ No data frame library is imported: whoever passes a frame has done so already. p
 read directly, for its object and period columns, and all others through narwhals.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from .._warning import warn_user
 from ._types import TableLike
@@ -23,20 +22,23 @@ from ._types import TableLike
 if TYPE_CHECKING:
     import pandas as pd
 
-Source = Literal["category", "strings", "objects"]
+Holder = Literal["category", "strings", "objects"]
+
+_NAMES_DIFFER = "The feature names should match those that were passed during fit.\n"
+_ORDER_DIFFERS = "Feature names must be in the same order as they were in fit.\n"
 
 
 @dataclass(frozen=True)
 class Labels:
     """A column of Python objects: row i holds ``levels[codes[i]]``.
 
-    Code -1 is a missing value. ``source`` tells what held the column: a categorical
+    Code -1 is a missing value. ``holder`` tells what held the column: a categorical
     dtype, a NumPy string array (which turns numbers into text), or anything else.
     """
 
     codes: NDArray[np.integer]
     levels: list[Any]
-    source: Source = "objects"
+    holder: Holder = "objects"
 
     def __getitem__(self, rows: NDArray[np.intp]) -> "Labels":
         """Select rows, and forget the levels that they do not hold."""
@@ -44,7 +46,7 @@ class Labels:
         used = np.flatnonzero(np.bincount(codes + 1)[1:])
         renumbered = np.full(len(self.levels) + 1, -1)
         renumbered[used] = np.arange(len(used))
-        return Labels(renumbered[codes], [self.levels[i] for i in used], self.source)
+        return Labels(renumbered[codes], [self.levels[i] for i in used], self.holder)
 
 
 Column: TypeAlias = NDArray[Any] | Labels
@@ -117,10 +119,7 @@ class Table:
 def read_table(X: TableLike, owner: str) -> Table:
     """Check the X of a first fit, and note its feature names."""
     data = _two_dimensional(X, owner, "X")
-    witness = _named_estimator(owner)()
-    validate_data(witness, _with_names(data), skip_check_array=True)
-    names = getattr(witness, "feature_names_in_", None)
-    return Table(data, "X", None if names is None else names.tolist())
+    return Table(data, "X", _feature_names(data))
 
 
 def flatten_rows(X: TableLike, row_shape: list[int] | None, name: str) -> TableLike:
@@ -146,15 +145,14 @@ def read_matching_table(
     """Check that X has the columns that were seen in fit, or pick them from records."""
     if are_records(X) and (keys := feature_names or column_labels):
         return Table(from_records(X, keys, name), name, keys)
-    witness = _named_estimator(owner)()
-    witness.n_features_in_ = n_features
-    if feature_names is not None:
-        witness.feature_names_in_ = np.array(feature_names, dtype=object)
     try:
         table = Table(_two_dimensional(X, owner, name), name, feature_names)
-        validate_data(
-            witness, _with_names(table.data), skip_check_array=True, reset=False
-        )
+        _check_names(_feature_names(table.data), feature_names, owner)
+        if table.shape[1] != n_features:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting "
+                f"{n_features} features as input."
+            )
         if column_labels is not None:
             _check_labels(table, column_labels)
     except ValueError as error:
@@ -206,10 +204,8 @@ def _check_labels(table: Table, fitted: list[str]) -> None:
     difference = f"{table.name} has column {given} where fit had column {expected}"
     if sorted(labels) == sorted(fitted):
         raise ValueError(
-            "The feature names should match those that were passed during fit.\n"
-            "Feature names must be in the same order as they were in fit.\n"
-            f"{difference}. Select the columns of fit, or pass {table.name}.to_numpy() "
-            "if the positions are right."
+            f"{_NAMES_DIFFER}{_ORDER_DIFFERS}{difference}. Select the columns of fit, "
+            f"or pass {table.name}.to_numpy() if the positions are right."
         )
     # A frame that was made from an array has only these, which say nothing.
     positions = [str(j) for j in range(len(fitted))]
@@ -220,35 +216,40 @@ def _check_labels(table: Table, fitted: list[str]) -> None:
         )
 
 
-@cache
-def _named_estimator(owner: str) -> type:
-    """Return an estimator class called ``owner``, for scikit-learn's messages."""
-    return type(owner, (BaseEstimator,), {})
+def _feature_names(data: Any) -> list[str] | None:
+    """Return the column names of a frame, if they are text."""
+    names = list(getattr(data, "columns", ()))
+    kinds = sorted({type(name).__name__ for name in names if not isinstance(name, str)})
+    if not any(isinstance(name, str) for name in names):
+        return None
+    if kinds:
+        raise TypeError(
+            "Feature names are only supported if all input features have string names, "
+            f"but some have the types {kinds}. Use X.columns = X.columns.astype(str)."
+        )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"Expected unique column names, but {repeated} recur.")
+    return list(map(str, names))
 
 
-class _Header:
-    """A frame's shape and column names, in the data frame interchange protocol."""
-
-    def __init__(self, frame: nw.DataFrame) -> None:
-        self.shape, self.columns = frame.shape, frame.columns
-
-    def __dataframe__(self) -> Self:
-        return self
-
-    def column_names(self) -> list[str]:
-        return self.columns
-
-
-def _with_names(data: TableLike) -> object:
-    """Return the table in a form whose column names scikit-learn can read.
-
-    Older releases read them through a protocol that polars 2 dropped.
-    """
-    if not isinstance(data, nw.DataFrame):
-        return data
-    witness = BaseEstimator()
-    validate_data(witness, data.to_native(), skip_check_array=True)
-    return data.to_native() if hasattr(witness, "feature_names_in_") else _Header(data)
+def _check_names(given: list[str] | None, fitted: list[str] | None, owner: str) -> None:
+    """Compare column names with those of fit, in scikit-learn's words."""
+    if given == fitted:
+        return
+    if given is None or fitted is None:
+        has, had = ("has", "without") if given else ("does not have valid", "with")
+        warn_user(f"X {has} feature names, but {owner} was fitted {had} feature names")
+        return
+    differences = {
+        "unseen at fit time": sorted(set(given) - set(fitted)),
+        "seen at fit time, yet now missing": sorted(set(fitted) - set(given)),
+    }
+    listed = "".join(
+        f"Feature names {kind}:\n" + "".join(f"- {name}\n" for name in names[:5])
+        for kind, names in differences.items()
+        if names
+    )
+    raise ValueError(_NAMES_DIFFER + (listed or _ORDER_DIFFERS))
 
 
 def _is_pandas(X: object) -> "TypeGuard[pd.DataFrame]":
@@ -304,17 +305,17 @@ def from_numpy(values: NDArray[np.generic]) -> Column:
     """Return a one-dimensional array as a column."""
     if values.dtype.kind in "biufcmM":
         return values
-    source: Source = "objects" if values.dtype == object else "strings"
-    return _from_list(values.tolist(), source)
+    holder: Holder = "objects" if values.dtype == object else "strings"
+    return _from_list(values.tolist(), holder)
 
 
-def _from_list(items: list[object], source: Source = "objects") -> Column:
+def _from_list(items: list[object], holder: Holder = "objects") -> Column:
     types = set(map(type, items))
-    if source == "objects" and (types <= {float, np.float64} or types <= {bool}):
+    if holder == "objects" and (types <= {float, np.float64} or types <= {bool}):
         return np.array(items)
     seen: dict[object, int] = {}
     codes = np.array([seen.setdefault(item, len(seen)) for item in items])
-    return Labels(codes, list(seen), source)
+    return Labels(codes, list(seen), holder)
 
 
 def _from_pandas(values: "pd.Series") -> Column:
