@@ -11,11 +11,11 @@ import pytest
 from sklearn import config_context
 
 from skdistreg import predict_dist
-from tests.programs import release_1_0, release_1_1
+from tests.programs import release_1_0, release_1_1, release_1_2
 
 PROGRAMS = [
     program
-    for release in (release_1_0, release_1_1)
+    for release in (release_1_0, release_1_1, release_1_2)
     for _, program in inspect.getmembers(release, inspect.isgeneratorfunction)
 ]
 
