@@ -16,8 +16,8 @@ from .._table import TableLike
 from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import (
+    BackTransformed,
     Family,
-    Transformed,
     lazy,
     map_blocks,
     parametric_block,
@@ -56,7 +56,7 @@ def read_object(model: object, X: TableLike, method: str) -> Distribution:
     # scipy.stats' new Normal, and NGBoost's LogitNormal, wrap no frozen distribution.
     if kind in ("Normal", "LogitNormal") and hasattr(result, "sigma"):
         normal = _from_scipy(stats.norm(result.mu, result.sigma), owner)
-        expit = partial(Transformed, inverse=special.expit, forward=special.logit)
+        expit = partial(BackTransformed, inverse=special.expit, forward=special.logit)
         return normal if kind == "Normal" else map_blocks(normal, expit)
     if hasattr(result, "icdf") and hasattr(result, "ccdf"):
         raise ValueError(

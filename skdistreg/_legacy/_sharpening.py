@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from .._checks import Floats
-from ..distributions._internal import Block, Draws, Pool, Recalibrated
+from ..distributions._internal import Atoms, Block, Draws, Pool, Recalibrated
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,12 @@ class _Sharpened(Recalibrated):
         shares = np.split(self.atoms().weights + 1e-300, ends[:-1], axis=1)
         totals = [share.sum(1, keepdims=True) for share in shares]
         reweighted = [
-            part.with_weights(share / total)
+            Draws.of(
+                Atoms(part.values, share / total),
+                part,
+                smoothing=part.smoothing,
+                unit=part.unit,
+            )
             for part, share, total in zip(parts, shares, totals, strict=True)
         ]
         return Pool(reweighted, np.hstack(totals)).logpdf(y)

@@ -15,7 +15,7 @@ from .._estimators._foreign import Reader, find_reader
 from .._table import Declared, TableLike
 from .._warning import warn_user
 from ..distributions import Distribution
-from ..distributions._internal import Transformed, apply_map, map_blocks
+from ..distributions._internal import BackTransformed, apply_map, map_blocks
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def predict_dist(model: object, X: TableLike) -> Distribution:
         dist = map_blocks(
             dist,
             partial(
-                Transformed, inverse=step.inverse_transform, forward=step.transform
+                BackTransformed, inverse=step.inverse_transform, forward=step.transform
             ),
         )
     return dist

@@ -27,9 +27,6 @@ class Above(Block):
         free = np.isinf(value)
         self.share = np.where(free, 1.0, block.sf(np.where(free, 0.0, value)))
 
-    def marginal(self, j: int) -> "Above":
-        return Above(self.block.marginal(j), self.value)
-
     def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
         return self.block.snap(y, tolerance)
 

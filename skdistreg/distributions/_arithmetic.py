@@ -1,13 +1,13 @@
 """Sums and products of a forecast with numbers."""
 
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Floats, read_target64
+from ._affine import Affine
 from ._chunked import Chunked
-from ._sources import Rescaled, Selected
 
 
 class Arithmetic(Chunked):
@@ -18,10 +18,10 @@ class Arithmetic(Chunked):
     __pandas_priority__ = 5000
 
     def __add__(self, other: ArrayLike) -> Self:
-        return self._rescale("shift", self._read_operand(other))
+        return self._map(Affine, shift=self._read_operand(other))
 
     def __sub__(self, other: ArrayLike) -> Self:
-        return self._rescale("shift", -self._read_operand(other))
+        return self._map(Affine, shift=-self._read_operand(other))
 
     def __rsub__(self, other: ArrayLike) -> Self:
         return -self + other
@@ -30,13 +30,13 @@ class Arithmetic(Chunked):
         return self * -1
 
     def __mul__(self, other: ArrayLike) -> Self:
-        return self._rescale("factor", self._read_operand(other))
+        return self._map(Affine, factor=self._read_operand(other))
 
     def __truediv__(self, other: ArrayLike) -> Self:
         divisors = self._read_operand(other)
         if not divisors.all():
             raise ValueError("A Distribution cannot be divided by 0.")
-        return self._rescale("divisor", divisors)
+        return self._map(Affine, divisor=divisors)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -64,11 +64,3 @@ class Arithmetic(Chunked):
         raise ValueError(
             f"{name} must be a number or have shape {shapes}, got {numbers.shape}."
         )
-
-    def _rescale(
-        self, role: Literal["factor", "divisor", "shift"], numbers: Floats
-    ) -> Self:
-        if not len(self):
-            return self
-        source = Rescaled(Selected(self._source, self._rows), {role: numbers})
-        return self._derive(source, np.arange(len(self)), self._groups)

@@ -96,6 +96,16 @@ def _is_sorted(values: Floats) -> Bools:
     return np.asarray(np.all(values[..., 1:] >= values[..., :-1], axis=-1))
 
 
+def run_ends(changes: Bools) -> Ints:
+    """Return where each run of a row ends, given which of its steps start a new one.
+
+    A row with fewer runs than another repeats its last.
+    """
+    m = changes.shape[-1]
+    ends = np.sort(np.where(changes, np.arange(m), m))[..., : changes.sum(-1).max()]
+    return np.concatenate([ends, np.full((*ends.shape[:-1], 2), m)], axis=-1)
+
+
 def weighted_sum(values: Floats, weights: Floats) -> Floats:
     """Reduce values (n, ..., m) with weights (n, m) over the last axis."""
     return np.einsum("n...m,nm->n...", values, weights)

@@ -1,12 +1,21 @@
 """The interface that every kind of forecast implements for a chunk of rows."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 
 import numpy as np
 from scipy.special import ndtr
 
 from .._checks import Floats
-from ._arrays import LEVEL_SLACK, TINY, Bools, mixture_std, safe_log, take_rows
+from ._arrays import (
+    LEVEL_SLACK,
+    TINY,
+    Bools,
+    mixture_std,
+    run_ends,
+    safe_log,
+    take_rows,
+)
 from ._atoms import Atoms, Integrand
 from ._support import Support
 
@@ -28,8 +37,8 @@ class Block(ABC):
     Arrays always have an output axis, and points go last: (n, k, j). ``vector``
     says whether users see that axis, which they do for a 2-D target.
 
-    A subclass gives ``support``, ``quantile``, ``cdf``, ``logpdf`` and ``marginal``,
-    and for several outputs also ``sample`` and ``atoms``. The rest follows by
+    A subclass gives ``support``, ``quantile``, ``cdf`` and ``logpdf``, and for several
+    outputs also ``marginal``, ``sample`` and ``atoms``. The rest follows by
     quadrature unless it is overridden. A block never changes its inputs or itself,
     caches apart, and treats every row on its own.
     """
@@ -54,9 +63,11 @@ class Block(ABC):
     def logpdf(self, y: Floats) -> Floats:
         """Return the joint log density, or log mass, (n, j) at y (n, k, j)."""
 
-    @abstractmethod
     def marginal(self, j: int) -> "Block":
         """Return the forecast of output j, as that of a 1-D target."""
+        flat = copy(self)
+        flat.vector = False
+        return flat
 
     def sf(self, y: Floats) -> Floats:
         """Return marginal P(Y > y) at y (n, k, j)."""
@@ -64,7 +75,7 @@ class Block(ABC):
 
     def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
         """Move y (n, k, j) onto near points where ``logpdf`` is a mass; flag them."""
-        return y, np.zeros(y.shape, dtype=bool)
+        return self.support.snap(y, tolerance)
 
     def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         """Return independent joint draws (n, k, n_samples)."""
@@ -80,7 +91,7 @@ class Block(ABC):
 
     def mean(self) -> Floats:
         """Return the means (n, k)."""
-        return self.atoms().mean()
+        return self.support.clip(self.atoms().mean()[..., None])[..., 0]
 
     def variance_components(self) -> tuple[Floats, Floats]:
         """Return the variances (n, k) within and between members."""
@@ -140,7 +151,7 @@ def true_std(block: Block) -> Floats:
         return np.where(np.isfinite(variance) | np.isinf(4 * std * std), std, variance)
 
 
-def at_least(block: Block, y: Floats) -> Floats:
+def at_least(block: Block | Atoms, y: Floats) -> Floats:
     """Return marginal P(Y >= y) at y (n, k, j)."""
     # sf is accurate far out in the tail, but may lack a point mass on y itself.
     beyond = block.sf(np.nextafter(y, -np.inf))
@@ -164,9 +175,7 @@ def distinct_atoms(block: Block) -> Atoms:
     A row with fewer atoms than another repeats its last, without weight.
     """
     values, _, levels = block.atoms().ordered
-    last = np.diff(values, append=np.inf) > 0
-    index = np.sort(np.where(last, np.arange(last.shape[-1]), last.shape[-1] - 1))
-    index = index[..., : max(last.sum(axis=-1).max(), 2)]
+    index = run_ends(np.diff(values) > 0)
     values, levels = take_rows(values, index), take_rows(levels, index)
     if block.support.integer and not block.discrete:
         return with_exact_masses(block, values)

@@ -14,7 +14,7 @@ from .._checks import MAX_ELEMENTS, Floats
 from .._threads import one_thread
 from ._arrays import Ints
 from ._block import Block
-from ._sources import Mapped, Source
+from ._sources import Built, Source
 
 _CHUNK_FLOATS = 2**18
 _KEPT_FLOATS = 2**22  # a forecast up to this size keeps its blocks
@@ -60,9 +60,18 @@ class Chunked:
         """Wrap ``source(rows)``, whose block takes about ``row_size`` floats a row."""
         return cls._build(source, np.arange(n_rows), row_size, None)
 
-    def _map(self, function: Callable[[Block], Block]) -> Self:
-        """Pass every block through ``function``."""
-        return self._derive(Mapped(self._source, function), self._rows, self._groups)
+    def _block_at(self, places: Ints) -> Block:
+        """Compute the block of the rows at some places."""
+        return self._source(self._rows[places])
+
+    def _map(self, function: Callable[..., Block], **arrays: Floats | Ints) -> Self:
+        """Pass every block through ``function``, with its rows of some arrays."""
+        if not arrays:  # an empty forecast then still has a source for its shape
+            source = Built(function, [self._source])
+            return self._derive(source, self._rows, self._groups)
+        source = Built(function, [self[:]._block_at], arrays)  # a copy keeps no blocks
+        rows = np.arange(len(self))
+        return self._derive(source, rows, self._groups) if len(self) else self
 
     def _derive(self, source: Source, rows: Ints, groups: Ints | None) -> Self:
         """Return another forecast that is computed in the same way."""
@@ -117,7 +126,7 @@ class Chunked:
         return next(self[:n_rows]._compute_blocks())[1]
 
     def _compute_blocks(self) -> Iterator[tuple[Ints, Block]]:
-        return ((places, self._source(self._rows[places])) for places in self._chunks())
+        return ((places, self._block_at(places)) for places in self._chunks())
 
     def _chunks(self) -> Iterator[Ints]:
         step = chunk_rows(self._row_size)
@@ -152,7 +161,7 @@ class Chunked:
 
         @one_thread()  # a worker's thread has a pool of its own
         def fill(places: Ints, kept: Block | None = None) -> None:
-            block = kept or self._source(self._rows[places])
+            block = kept or self._block_at(places)
             answer[places] = function(block, places).reshape(-1, *shape[1:])
 
         if self._is_small:

@@ -5,8 +5,8 @@ called a chunk at a time. None of the functions that return one computes a block
 arguments must be picklable for the result to be.
 """
 
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from .._checks import Floats
 from ._block import Block
 from ._distribution import Distribution
-from ._sources import Combined, Interleaved, Selected, Source
+from ._sources import Built, Interleaved, Source
 from ._support import Support
 
 _SUPPORT_ROWS = 16  # enough to see that a bound differs from row to row
@@ -52,10 +52,14 @@ def combine(
     groups = None
     if labels:
         groups = np.unique(labels, axis=1, return_inverse=True)[1].reshape(-1)
-    source = Combined([Selected(d._source, d._rows) for d in dists], function)
+    source = Built(partial(_of_list, function), [dist[:]._block_at for dist in dists])
     row_size = sum(dist._row_size for dist in dists) + extra_row_size
     rows = np.arange(len(dists[0]))
     return Distribution._build(source, rows, row_size, groups, dists[0]._n_jobs)
+
+
+def _of_list(function: Callable[[list[Block]], Block], *blocks: Block) -> Block:
+    return function(list(blocks))
 
 
 def concatenate(
@@ -100,7 +104,7 @@ def output_shape(dist: Distribution) -> tuple[int, ...]:
 
 def count_outputs(dist: Distribution) -> int:
     """Return the number k of outputs, which is 1 for a 1-D target."""
-    return math.prod(dist._outputs)
+    return dist._n_outputs
 
 
 def first_block(dist: Distribution) -> Block:

@@ -143,9 +143,6 @@ class _Guaranteed(Draws):
     def quantile(self, levels: Floats) -> Floats:
         return self.outer.quantile(levels)
 
-    def marginal(self, j: int) -> Draws:
-        return self
-
     def excess(self, threshold: Floats, sign: float) -> Floats:
         return self.expect(lambda y: np.maximum(sign * (y - threshold), 0))
 

@@ -1,6 +1,7 @@
 """The public distribution object."""
 
 from collections.abc import Callable
+from functools import partial
 from operator import methodcaller
 from typing import Any, Self
 
@@ -25,9 +26,10 @@ from ._arithmetic import Arithmetic
 from ._arrays import Ints, number_labels
 from ._block import Block, log_probability, range_levels, true_std
 from ._convolution import N_POINTS
+from ._quantiles import Quantiles
 from ._shortest import shortest_interval
-from ._sources import Conditioned, Selected, Stored, StoredNormals, StoredQuantiles
-from ._total import Totals
+from ._sources import Built, conditioned, given_draws, given_normals
+from ._total import Summed
 
 
 class Distribution(Arithmetic):
@@ -88,15 +90,15 @@ class Distribution(Arithmetic):
         n, m, k = np.atleast_3d(values).shape
         check_count(m, "n_draws", high=MAX_DRAWS)
         check_count(k, "n_outputs", high=MAX_OUTPUTS)
-        shares = None
+        arrays = {"values": values}
         if weights is not None:
             shares = check_finite(weights, "weights")
             if shares.shape not in [(n, m), (m,)]:
                 raise ValueError(
                     f"weights must have shape {(n, m)} or {(m,)}, got {shares.shape}."
                 )
-            shares = np.broadcast_to(check_draw_weights(shares), (n, m))
-        return cls._lazy(Stored(values, shares), n, m * (k + 1))
+            arrays["weights"] = np.broadcast_to(check_draw_weights(shares), (n, m))
+        return cls._lazy(Built(given_draws, arrays=arrays), n, m * (k + 1))
 
     @classmethod
     def from_quantiles(cls, quantiles: ArrayLike, levels: ArrayLike) -> Self:
@@ -135,7 +137,9 @@ class Distribution(Arithmetic):
                 f"quantiles must have shape (n_rows, {given.size}), a column for each "
                 f"level, got {values.shape}."
             )
-        source = StoredQuantiles(np.sort(values), rising)
+        source = Built(
+            partial(Quantiles, levels=rising), [], {"values": np.sort(values)}
+        )
         return cls._lazy(source, len(values), 2 * given.size)
 
     @classmethod
@@ -175,8 +179,9 @@ class Distribution(Arithmetic):
         if stds.min() < 0:
             raise ValueError("std must not be negative.")
         k = check_count(means[0].size, "n_outputs", high=MAX_OUTPUTS)
+        source = Built(given_normals, arrays={"means": means, "stds": stds})
         # Moments after a map, and the energy score, take 512 points for each row.
-        return cls._lazy(StoredNormals(means, stds), len(means), max(512, 64 * k))
+        return cls._lazy(source, len(means), max(512, 64 * k))
 
     def __repr__(self) -> str:
         return f"<Distribution of {len(self)} row{'' if len(self) == 1 else 's'}>"
@@ -223,9 +228,7 @@ class Distribution(Arithmetic):
         """
         self._check_one_output("given_above")
         values = self._read_operand(value, "value")
-        source = Conditioned(Selected(self._source, self._rows), values)
-        rows = np.arange(len(self))
-        return self._derive(source, rows, self._groups) if len(self) else self
+        return self._map(conditioned, values=values, rows=np.arange(len(self)))
 
     def sum(self, by: ArrayLike | None = None, *, correlation: float = 0.0) -> Self:
         """Return the distribution of the total of all rows, or of each group of rows.
@@ -272,7 +275,7 @@ class Distribution(Arithmetic):
             ranks = {level: rank for rank, level in enumerate(dtype.categories)}
             by = np.array([ranks.get(label) for label in np.asarray(by, dtype=object)])
         labels = number_labels(np.zeros(len(self)) if by is None else by, len(self))
-        source = Totals.of(self, labels, float(shared))
+        source = Summed.of(self, labels, float(shared))
         return self._lazy(source, len(source.members), 2 * N_POINTS)
 
     def mean(self) -> Floats:

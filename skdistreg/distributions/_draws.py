@@ -1,16 +1,15 @@
 """The discrete distribution on weighted draws."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Floats
-from ._arrays import Bools, Ints
 from ._atoms import Atoms
 from ._block import Block
 from ._support import REAL_LINE, Support
-from .density import PAPER_SMOOTHING, Smoothing, log_density
+from .density import DEFAULT_SMOOTHING, PAPER_SMOOTHING, Smoothing, log_density
 
 
 class ModelError(NamedTuple):
@@ -43,7 +42,6 @@ class Draws(Atoms, Block):
     """
 
     discrete = True
-    model_error: ModelError | None = None
 
     def __init__(
         self,
@@ -71,41 +69,41 @@ class Draws(Atoms, Block):
         self.model_error = model_error
         self.unit = np.broadcast_to(np.asarray(unit, dtype=np.float64), (n, k))
 
-    def select(self, rows: slice | Ints, output: int | None = None) -> "Draws":
-        """Return some rows, of all outputs or of one."""
-        columns = slice(None) if output is None else slice(output, output + 1)
-        values, error = self.values[rows, columns].swapaxes(1, 2), self.model_error
-        return Draws(
-            values if self.vector and output is None else values[..., 0],
-            self.weights[rows],
-            members=self.members,
-            support=self.support if output is None else self.support.marginal(output),
-            smoothing=self.smoothing,
-            unit=self.unit[rows, columns],
-            model_error=error and error._replace(share=error.share[rows]),
+    @classmethod
+    def of(
+        cls,
+        atoms: Atoms,
+        like: Block,
+        *,
+        support: Support | None = None,
+        smoothing: Smoothing = DEFAULT_SMOOTHING,
+        unit: ArrayLike | None = None,
+    ) -> Self:
+        """Make a forecast of atoms, with the output axis and support of another."""
+        return cls(
+            atoms.values.mT if like.vector else atoms.values[:, 0],
+            atoms.weights,
+            members=atoms.members,
+            support=support or like.support,
+            smoothing=smoothing,
+            unit=typical_size(atoms) if unit is None else unit,
         )
 
-    def with_weights(self, weights: Floats) -> "Draws":
-        """Return the same draws with other probabilities, (n, m)."""
-        values = self.values.swapaxes(1, 2)
+    def marginal(self, j: int) -> Block:
+        if self.n_outputs == 1:
+            return super().marginal(j)
         return Draws(
-            values if self.vector else values[..., 0],
-            weights,
+            self.values[:, j],
+            self.weights,
             members=self.members,
-            support=self.support,
+            support=self.support.marginal(j),
             smoothing=self.smoothing,
-            unit=self.unit,
+            unit=self.unit[:, [j]],
             model_error=self.model_error,
         )
 
-    def marginal(self, j: int) -> "Draws":
-        return self.select(slice(None), j)
-
     def atoms(self, joint: bool = False) -> "Draws":
         return self
-
-    def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
-        return self.support.snap(y, tolerance)
 
     def mean(self) -> Floats:
         return self.support.clip(super().mean()[..., None])[..., 0]
@@ -120,3 +118,10 @@ class Draws(Atoms, Block):
 
     def logpdf(self, y: Floats) -> Floats:
         return log_density(self, self.smoothing, y)
+
+
+def typical_size(atoms: Atoms) -> Floats:
+    """Return a positive scale (n, k) for the floor of a kernel density's widths."""
+    mean = atoms.mean()
+    size = np.vecdot(np.abs(atoms.values - mean[..., None]), atoms.weights[:, None])
+    return np.where(size > 0, size, np.where(mean != 0, np.abs(mean), 1.0))

@@ -5,9 +5,9 @@ import numpy as np
 from .._checks import Floats
 from ._affine import Affine
 from ._arrays import TINY
+from ._atoms import Atoms
 from ._block import Block
-from ._draws import Draws
-from ._recalibrated import typical_size
+from ._draws import Draws, typical_size
 from ._support import Support
 from ._warped import confine
 from .density import DEFAULT_SMOOTHING
@@ -24,14 +24,8 @@ def with_mean(block: Block, mean: Floats) -> Block:
                 :, None
             ]
             values = values + moves * shift / np.vecdot(atoms.weights, moves)[:, None]
-            return Draws(
-                values[..., None] if block.vector else values,
-                atoms.weights,
-                members=atoms.members,
-                support=block.support,
-                smoothing=DEFAULT_SMOOTHING,
-                unit=typical_size(atoms),
-            )
+            moved = Atoms(values[:, None], atoms.weights, atoms.members)
+            return Draws.of(moved, block, unit=typical_size(atoms))
         return confine(Affine(block, shift=shift[..., None]), block.support)
     unit = typical_size(block.atoms())
     return scale_events(block, np.ones_like(mean), mean, block.support, unit)
@@ -82,11 +76,10 @@ def scale_events(
         weights = np.hstack([weights * (1 - upward), weights * upward])
     labels = np.unique(members)
     zeros = np.zeros((len(values), len(labels)))
-    return Draws(
-        np.hstack([values, zeros])[(..., None) if block.vector else ...],
+    scaled = Atoms(
+        np.hstack([values, zeros])[:, None],
         np.hstack([weights * new_chance, zeros + (1 - new_chance) / len(labels)]),
-        members=np.r_[members, labels],
-        support=support,
-        smoothing=getattr(block, "smoothing", DEFAULT_SMOOTHING),
-        unit=unit,
+        np.r_[members, labels],
     )
+    smoothing = getattr(block, "smoothing", DEFAULT_SMOOTHING)
+    return Draws.of(scaled, block, support=support, smoothing=smoothing, unit=unit)

@@ -11,7 +11,6 @@ from .._checks import Floats
 from . import _normal as normal
 from ._arrays import (
     LEVEL_SLACK,
-    Bools,
     Ints,
     accumulate,
     binary_unit,
@@ -94,9 +93,6 @@ class GaussianMixture(Block):
             members=self.members,
             support=self.support.marginal(j),
         )
-
-    def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
-        return self.support.snap(y, tolerance)
 
     def _moments(self) -> tuple[Floats, Floats, Floats]:
         bounds = self.support.lower, self.support.upper

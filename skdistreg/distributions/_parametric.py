@@ -51,14 +51,7 @@ class Parametric(Block):
 
     @cached_property
     def support(self) -> Support:  # type: ignore[override]
-        ends = self._ends[..., 0]
-        # A bound that differs from row to row says nothing about further rows.
-        shared = np.all(ends == ends[:, :1], axis=1)
-        lower, upper = np.where(shared, ends[:, 0], [-np.inf, np.inf])
-        return Support(lower, upper, self.integer)
-
-    def marginal(self, j: int) -> "Parametric":
-        return self
+        return Support.shared_by(np.moveaxis(self._ends, 0, -1), self.integer)
 
     def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
         return Support(integer=self.integer).snap(y, tolerance)

@@ -35,9 +35,6 @@ class Quantiles(Block):
         self.left = _tail_scale(self.gaps[..., :1], self.below, levels[1])
         self.right = _tail_scale(self.gaps[..., -1:], self.above, 1 - levels[-2])
 
-    def marginal(self, j: int) -> "Quantiles":
-        return self
-
     def quantile(self, levels: Floats) -> Floats:
         levels = np.broadcast_to(levels, (self.n_rows, 1, levels.shape[-1]))
         place = np.interp(levels, self.levels, np.arange(len(self.levels)))

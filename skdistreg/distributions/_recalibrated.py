@@ -16,7 +16,7 @@ from ._arrays import TINY, Bools, accumulate, safe_log, take_rows
 from ._atoms import Atoms
 from ._block import Block
 from ._curve import Curve
-from ._draws import Draws
+from ._draws import Draws, typical_size
 from .density import DEFAULT_SMOOTHING, Smoothing
 
 
@@ -98,9 +98,6 @@ class Recalibrated(Block):
     def quantile(self, levels: Floats) -> Floats:
         return self.block.quantile(self.levels.inverse(levels))
 
-    def marginal(self, j: int) -> "Recalibrated":
-        return type(self)(self.block.marginal(j), self.levels, self.smoothing)
-
     def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
         return self.block.snap(y, tolerance)
 
@@ -144,15 +141,8 @@ class Recalibrated(Block):
 
     def draws(self) -> Draws:
         """Return the same forecast as weighted draws, if it is discrete."""
-        values, weights = self._sorted.values, self._sorted.weights
         unit = getattr(self.block, "unit", None)
-        return Draws(
-            values.mT if self.vector else values[:, 0],
-            weights,
-            support=self.support,
-            smoothing=self.smoothing,
-            unit=typical_size(self._sorted) if unit is None else unit,
-        )
+        return Draws.of(self._sorted, self, smoothing=self.smoothing, unit=unit)
 
     def logpdf(self, y: Floats) -> Floats:
         return self.draws().logpdf(y) if self.discrete else self._logpdf_by_slope(y)
@@ -185,18 +175,6 @@ def recalibrate_draws(
     for j, level_map in enumerate(maps):
         levels[:, j] = level_map.inverse(levels[:, j].clip(0, 1))
     values = take_rows(atoms.quantile(levels), np.argsort(order))
-    return Draws(
-        values.mT,
-        atoms.weights,
-        members=atoms.members,
-        support=block.support,
-        smoothing=smoothing,
-        unit=getattr(block, "unit", typical_size(atoms)),
-    )
-
-
-def typical_size(atoms: Atoms) -> Floats:
-    """Return a positive scale (n, k) for the floor of a kernel density's widths."""
-    mean = atoms.mean()
-    size = np.vecdot(np.abs(atoms.values - mean[..., None]), atoms.weights[:, None])
-    return np.where(size > 0, size, np.where(mean != 0, np.abs(mean), 1.0))
+    unit = block.unit if isinstance(block, Draws) else typical_size(atoms)
+    moved = Atoms(values, atoms.weights, atoms.members)
+    return Draws.of(moved, block, smoothing=smoothing, unit=unit)

@@ -1,7 +1,7 @@
 """Picklable functions that compute the block of some rows when it is needed."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,122 +12,22 @@ from ._arrays import Ints
 from ._block import Block
 from ._draws import Draws
 from ._gaussian import GaussianMixture
-from ._quantiles import Quantiles
 from .density import DEFAULT_SMOOTHING
 
 Source = Callable[[Ints], Block]
 
 
 @dataclass(eq=False)
-class Stored:
-    """Draws that are held in memory."""
+class Built:
+    """Gives ``function`` the rows of some sources' blocks, and of some named arrays."""
 
-    values: Floats
-    weights: Floats | None
-
-    def __call__(self, rows: Ints) -> Block:
-        values = self.values[rows]
-        weights = None if self.weights is None else self.weights[rows]
-        # Each row supplies its own unit, so that it depends on no other row.
-        centre = np.median(values, axis=1, keepdims=True)
-        unit = np.median(np.abs(values - centre), axis=1)
-        for fallback in (np.ptp(values, axis=1), np.abs(centre[:, 0]), 1.0):
-            unit = np.where(unit > 0, unit, fallback)
-        unit = unit.reshape(len(rows), -1)
-        return Draws(values, weights, smoothing=DEFAULT_SMOOTHING, unit=unit)
-
-
-@dataclass(eq=False)
-class StoredNormals:
-    """Means and standard deviations, (n,) or (n, k), that are held in memory."""
-
-    means: Floats
-    stds: Floats
+    function: Callable[..., Block]
+    sources: Sequence[Source] = ()
+    arrays: Mapping[str, Floats | Ints] = field(default_factory=dict)
 
     def __call__(self, rows: Ints) -> Block:
-        weights = np.ones((len(rows), 1))
-        means, stds = self.means[rows, None], self.stds[rows, None]
-        if stds.all():
-            return GaussianMixture(weights, means, stds)
-        # A row without spread is a point mass, which a factor of 0 gives.
-        standard = GaussianMixture(weights, np.zeros_like(means), np.ones_like(stds))
-        factor, shift = (array.reshape(len(rows), -1, 1) for array in (stds, means))
-        return Affine(standard, factor=factor, shift=shift)
-
-
-@dataclass(eq=False)
-class StoredQuantiles:
-    """Quantiles (n, q) at rising levels, that are held in memory."""
-
-    values: Floats
-    levels: Floats
-
-    def __call__(self, rows: Ints) -> Block:
-        return Quantiles(self.values[rows], self.levels)
-
-
-@dataclass(eq=False)
-class Rescaled:
-    """Another source's blocks under arithmetic, given `Affine`'s arrays by name."""
-
-    source: Source
-    operands: dict[str, Floats]
-
-    def __call__(self, rows: Ints) -> Block:
-        operands = {name: array[rows] for name, array in self.operands.items()}
-        return Affine(self.source(rows), **operands)
-
-
-@dataclass(eq=False)
-class Conditioned:
-    """Another source's blocks, given that each target exceeds its value, (n, 1, 1)."""
-
-    source: Source
-    values: Floats
-
-    def __call__(self, rows: Ints) -> Block:
-        block = Above(self.source(rows), self.values[rows])
-        if not block.share.all():
-            row = rows[block.share.argmin()]
-            raise ValueError(
-                f"The forecast of row {row} gives no probability to targets above "
-                f"{self.values[row].item():g}, so given_above has no meaning there. "
-                "Select the rows where sf(value) is positive."
-            )
-        return block
-
-
-@dataclass(eq=False)
-class Selected:
-    """Some rows of another source."""
-
-    source: Source
-    rows: Ints
-
-    def __call__(self, rows: Ints) -> Block:
-        return self.source(self.rows[rows])
-
-
-@dataclass(eq=False)
-class Mapped:
-    """A function of another source's blocks."""
-
-    source: Source
-    function: Callable[[Block], Block]
-
-    def __call__(self, rows: Ints) -> Block:
-        return self.function(self.source(rows))
-
-
-@dataclass(eq=False)
-class Combined:
-    """A function of several sources' blocks for the same rows."""
-
-    sources: Sequence[Source]
-    function: Callable[[list[Block]], Block]
-
-    def __call__(self, rows: Ints) -> Block:
-        return self.function([source(rows) for source in self.sources])
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        return self.function(*(source(rows) for source in self.sources), **arrays)
 
 
 @dataclass(eq=False)
@@ -140,3 +40,37 @@ class Interleaved:
 
     def __call__(self, rows: Ints) -> Block:
         return self.sources[self.owners[rows[0]]](self.rows[rows])
+
+
+def given_draws(values: Floats, weights: Floats | None = None) -> Block:
+    """Return the block of a user's draws, in which each row has its own unit."""
+    centre = np.median(values, axis=1, keepdims=True)
+    unit = np.median(np.abs(values - centre), axis=1)
+    for fallback in (np.ptp(values, axis=1), np.abs(centre[:, 0]), 1.0):
+        unit = np.where(unit > 0, unit, fallback)
+    unit = unit.reshape(len(values), -1)
+    return Draws(values, weights, smoothing=DEFAULT_SMOOTHING, unit=unit)
+
+
+def given_normals(means: Floats, stds: Floats) -> Block:
+    """Return the block of means and standard deviations, (n,) or (n, k)."""
+    weights, means, stds = np.ones((len(means), 1)), means[:, None], stds[:, None]
+    if stds.all():
+        return GaussianMixture(weights, means, stds)
+    # A row without spread is a point mass, which a factor of 0 gives.
+    standard = GaussianMixture(weights, np.zeros_like(means), np.ones_like(stds))
+    factor, shift = (array.reshape(len(means), -1, 1) for array in (stds, means))
+    return Affine(standard, factor=factor, shift=shift)
+
+
+def conditioned(block: Block, values: Floats, rows: Ints) -> Block:
+    """Return a block given that each target exceeds its value, (n, 1, 1)."""
+    above = Above(block, values)
+    if not above.share.all():
+        i = above.share.argmin()
+        raise ValueError(
+            f"The forecast of row {rows[i]} gives no probability to targets above "
+            f"{values[i].item():g}, so given_above has no meaning there. "
+            "Select the rows where sf(value) is positive."
+        )
+    return above

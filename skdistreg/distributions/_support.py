@@ -39,6 +39,15 @@ class Support:
         self.bounded = bool(np.isfinite(low).any() or np.isfinite(high).any())
         self.has_masses = self.integer or self.bounded
 
+    @classmethod
+    def shared_by(cls, ends: Floats, integer: bool) -> "Support":
+        """Return the support of rows with the least and greatest values (n, k, 2).
+
+        A bound that differs from row to row says nothing about further rows.
+        """
+        shared = np.where(np.all(ends == ends[:1], axis=0), ends[0], [-np.inf, np.inf])
+        return cls(shared[:, 0], shared[:, 1], integer)
+
     def marginal(self, j: int) -> "Support":
         """Return the support of one output."""
         j = j if len(self.lower) > 1 else 0

@@ -36,12 +36,9 @@ class Total(Draws):
     def mean(self) -> Floats:
         return self.means
 
-    def marginal(self, j: int) -> Draws:
-        return super().marginal(j) if self.vector else self
-
 
 @dataclass(eq=False)
-class Totals:
+class Summed:
     """Computes the block of some totals; total i adds the rows ``members[i]``."""
 
     dist: Chunked

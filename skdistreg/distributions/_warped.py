@@ -5,29 +5,29 @@ from functools import cached_property
 import numpy as np
 
 from .._checks import Floats
-from ._arrays import TINY, Bools, safe_log
+from ._arrays import TINY, safe_log
 from ._atoms import Atoms
 from ._block import Block
 from ._curve import Curve
 from ._draws import Draws
+from ._mapped import Mapped
 from ._pool import Pool
 from ._support import Support
-from .density import DEFAULT_SMOOTHING
 
 _EXACT_CELLS = 48  # whole numbers around the median whose masses come from the cdf
 _SMALLEST_MASS = 1e-290
 
 
-class Warped(Block):
-    """The distribution of ``support.apply(curve(Z))``, where ``latent`` forecasts Z.
+class Warped(Mapped):
+    """The distribution of ``support.apply(curve(Z))``, where ``block`` forecasts Z.
 
     The curve has no level piece, and None stands for the identity. The cdf, quantiles
     and density are exact. Moments and the CRPS come from the latent's quadrature.
     """
 
-    def __init__(self, latent: Block, curve: Curve | None, support: Support) -> None:
-        super().__init__(latent.n_rows, latent.n_outputs, latent.vector)
-        self.latent, self.curve, self.support = latent, curve, support
+    def __init__(self, block: Block, curve: Curve | None, support: Support) -> None:
+        super().__init__(block)
+        self.curve, self.support = curve, support
 
     def _to_target(self, z: Floats) -> Floats:
         return self.support.apply(self.curve(z) if self.curve else z)
@@ -35,61 +35,37 @@ class Warped(Block):
     def _to_latent(self, y: Floats) -> Floats:
         return self.curve.inverse(y) if self.curve else y
 
-    def _on_one_side(self, y: Floats, strict: bool, above: bool) -> Floats:
-        """Return the cdf at y, or what it leaves of 1."""
-        cut = self.support.threshold(y, strict)
-        finite = np.isfinite(cut)
-        z = self._to_latent(np.where(finite, cut, 0.0))
-        share = self.latent.sf(z) if above else self.latent.cdf(z, strict)
-        return np.where(finite, share, (cut < 0) == above)
-
-    def cdf(self, y: Floats, strict: bool = False) -> Floats:
-        return self._on_one_side(y, strict, above=False)
-
-    def sf(self, y: Floats) -> Floats:
-        return self._on_one_side(y, False, above=True)
-
-    def quantile(self, levels: Floats) -> Floats:
-        return self._to_target(self.latent.quantile(levels))
-
-    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        return self._to_target(self.latent.sample(n_samples, rng))
+    def _cut(self, y: Floats, strict: bool) -> Floats:
+        return self._to_latent(self.support.threshold(y, strict))
 
     def marginal(self, j: int) -> "Warped":
-        return Warped(self.latent.marginal(j), self.curve, self.support.marginal(j))
-
-    def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
-        return self.support.snap(y, tolerance)
+        return Warped(self.block.marginal(j), self.curve, self.support.marginal(j))
 
     def logpdf(self, y: Floats) -> Floats:
         support, z = self.support, self._to_latent(y)
         if self.n_outputs > 1:
             support.check_joint_density()
-        logs = self.latent.logpdf(z)
+        logs = self.block.logpdf(z)
         if self.curve:
             logs = logs - np.log(self.curve.slope(z[:, 0]))
         if not support.has_masses:
             return logs
         # Differences are taken in the nearer tail, where they are accurate.
         below = self.cdf(y, strict=True)
-        from_above = self._on_one_side(y, True, above=True) - self.sf(y)
+        from_above = self._tail(y, True, above=True) - self.sf(y)
         mass = np.where(below < 0.5, self.cdf(y) - below, from_above)[:, 0]
         # Where a mass underflows, the density stands in for it and keeps it finite.
         is_mass = (support.at_bound(y) | support.integer)[:, 0]
         logs = np.where(is_mass & (mass > _SMALLEST_MASS), safe_log(abs(mass)), logs)
         return np.where(support.contains(y)[:, 0], logs, -np.inf)
 
-    def _mapped(self, joint: bool) -> Atoms:
-        rule = self.latent.atoms(joint)
-        return Atoms(self._to_target(rule.values), rule.weights, rule.members)
-
     @cached_property
     def _rule(self) -> Atoms:
-        return self._mapped(False)
+        return super().atoms(False)
 
     def atoms(self, joint: bool = False) -> Atoms:
         if joint:
-            return self._mapped(True)
+            return super().atoms(True)
         return (
             self._cells if self.support.integer and self.n_outputs == 1 else self._rule
         )
@@ -116,9 +92,6 @@ class Warped(Block):
         values = np.concatenate([self.support.clip(cells), rule.values], axis=-1)
         return Atoms(values, weights / weights.sum(1, keepdims=True))
 
-    def mean(self) -> Floats:
-        return self.support.clip(self.atoms().mean()[..., None])[..., 0]
-
     def variance_components(self) -> tuple[Floats, Floats]:
         total = np.add(*self.atoms().variance_components())
         between = np.minimum(self._rule.variance_components()[1], total)
@@ -144,13 +117,6 @@ def confine(block: Block, support: Support) -> Block:
     if not block.discrete:
         return Warped(block, None, support)
     atoms = block.atoms()
-    values = atoms.values.mT if block.vector else atoms.values[:, 0]
-    spread = np.sqrt(np.add(*atoms.variance_components()))
-    return Draws(
-        values,
-        atoms.weights,
-        members=atoms.members,
-        support=support,
-        smoothing=DEFAULT_SMOOTHING,
-        unit=np.where(spread > 0, spread, 1.0),
-    )
+    spread = np.sqrt(atoms.variance())
+    unit = np.where(spread > 0, spread, 1.0)
+    return Draws.of(atoms, block, support=support, unit=unit)

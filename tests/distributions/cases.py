@@ -10,6 +10,7 @@ from skdistreg.distributions._internal import (
     DEFAULT_SMOOTHING,
     PAPER_SMOOTHING,
     REAL_LINE,
+    BackTransformed,
     Block,
     Curve,
     Draws,
@@ -18,7 +19,6 @@ from skdistreg.distributions._internal import (
     ProbitMap,
     Recalibrated,
     Support,
-    Transformed,
     Warped,
     combine,
     map_blocks,
@@ -77,7 +77,7 @@ def recalibrated(*dists):
 
 
 def transformed(dist, inverse, forward):
-    return map_blocks(dist, partial(Transformed, inverse=inverse, forward=forward))
+    return map_blocks(dist, partial(BackTransformed, inverse=inverse, forward=forward))
 
 
 def warped(support):

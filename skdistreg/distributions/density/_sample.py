@@ -1,9 +1,8 @@
 """What the kernel estimate needs to know about a set of draws."""
 
-from typing import Protocol, Self
+from typing import Protocol
 
 from ..._checks import Floats
-from .._arrays import Ints
 from .._support import Support
 
 
@@ -23,6 +22,3 @@ class Sample(Protocol):
 
     def quantile(self, levels: Floats) -> Floats:
         """Return marginal quantiles (n, k, q)."""
-
-    def select(self, rows: Ints) -> Self:
-        """Return some of the rows."""

@@ -1,4 +1,4 @@
-"""A forecast seen through a monotone map of each output."""
+"""A forecast of a target that a user has transformed, in the target's own units."""
 
 import warnings
 from functools import cached_property, partial
@@ -7,8 +7,9 @@ import numpy as np
 
 from .._checks import Floats
 from ._arrays import Bools, binary_unit, safe_log, weighted_sum
-from ._atoms import Atoms, Integrand
+from ._atoms import Atoms
 from ._block import Block
+from ._mapped import Mapped
 from ._monotone import Map, MonotoneMap, apply_map
 from ._support import Support
 
@@ -28,7 +29,7 @@ def _one_column(function: Map, j: int, filler: Floats, values: Floats) -> Floats
     return np.asarray(function(table))[:, [j]]
 
 
-class Transformed(Block):
+class BackTransformed(Mapped):
     """The distribution of ``inverse(Z)``, where ``block`` forecasts Z.
 
     ``inverse`` and ``forward`` undo each other, take and return arrays of shape
@@ -45,19 +46,18 @@ class Transformed(Block):
     """
 
     def __init__(self, block: Block, inverse: Map, forward: Map) -> None:
-        super().__init__(block.n_rows, block.n_outputs, block.vector)
-        self.block, self.discrete = block, block.discrete
+        super().__init__(block)
         probes = block.quantile(_PROBES)
         ends = probes[..., 3:]
         if self.discrete:
-            values = self._latent().values
+            values = self._latent_atoms().values
             ends = np.stack([values.min(axis=-1), values.max(axis=-1)], axis=-1)
         self.map = MonotoneMap(
-            inverse, forward, probes[..., :3], ends, lambda: self._latent().values
+            inverse, forward, probes[..., :3], ends, lambda: self._latent_atoms().values
         )
         # The extent of the forecast, without the atoms that have almost no weight.
         self.extent = np.diff(np.clip(probes[..., 3:], self.map.low, self.map.high))
-        self.mapped = self._map_atoms(self._latent()) if self.discrete else None
+        self.rising = self.map.rising
 
     @cached_property
     def support(self) -> Support:  # type: ignore[override]
@@ -79,17 +79,14 @@ class Transformed(Block):
         latent, on_mass = self.block.snap(latent, tolerance)
         return latent, exists, on_mass
 
-    def _latent(self, joint: bool = False) -> Atoms:
+    def _latent_atoms(self, joint: bool = False) -> Atoms:
         return self.block.atoms(joint).without_negligible()
 
-    def _map_atoms(self, latent: Atoms) -> Atoms:
-        return Atoms(self.map.to_target(latent.values), latent.weights, latent.members)
+    def _to_target(self, latent: Floats) -> Floats:
+        return self.map.to_target(latent)
 
-    def atoms(self, joint: bool = False) -> Atoms:
-        return self.mapped or self._map_atoms(self._latent(joint))
-
-    def marginal(self, j: int) -> "Transformed":
-        return Transformed(
+    def marginal(self, j: int) -> "BackTransformed":
+        return BackTransformed(
             self.block.marginal(j),
             partial(_one_column, self.map.inverse, j, self.map.anchor[0, :, 0]),
             partial(_one_column, self.map.forward, j, self.map.middle[0, :, 0]),
@@ -102,37 +99,12 @@ class Transformed(Block):
         y, gathered = self.map.gathers(y, latent, tolerance)
         return y, exists & (on_mass | gathered)
 
-    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        return self.map.to_target(self.block.sample(n_samples, rng))
-
-    def quantile(self, levels: Floats) -> Floats:
-        if self.mapped:
-            return self.mapped.quantile(levels)
-        latent_levels = np.where(self.map.rising, levels, 1 - levels)
-        return self.map.to_target(self.block.quantile(latent_levels))
-
-    def cdf(self, y: Floats, strict: bool = False) -> Floats:
-        if self.mapped:
-            return self.mapped.cdf(y, strict)
-        return self._tail(y, strict, above=False)
-
-    def sf(self, y: Floats) -> Floats:
-        return self.mapped.sf(y) if self.mapped else self._tail(y, False, above=True)
-
-    def _tail(self, y: Floats, strict: bool, above: bool) -> Floats:
-        """Return P(Y <= y), or P(Y < y) if strict; or if ``above``, the rest."""
+    def _cut(self, y: Floats, strict: bool) -> Floats:
         first, last = self.map.target_range
         least, most = self.map.preimage(y, self._locate(np.clip(y, first, last))[0])
-        share = np.zeros(least.shape)
-        for rising in np.unique(self.map.rising):
-            if rising != strict:  # the latent values that become y lie below the cut
-                part = (self.block.sf if rising == above else self.block.cdf)(most)
-            else:
-                part = self.block.cdf(least, strict=True)
-                part = 1 - part if rising == above else part
-            share = np.where(self.map.rising == rising, part, share)
         never, always = (y <= first, y > last) if strict else (y < first, y >= last)
-        return np.where(never, float(above), np.where(always, float(not above), share))
+        cut, end = np.where(self.rising == strict, least, most), self.map.sign * np.inf
+        return np.where(never, -end, np.where(always, end, cut))
 
     def logpdf(self, y: Floats) -> Floats:
         latent, exists, on_mass = self._locate(y)
@@ -166,12 +138,9 @@ class Transformed(Block):
         self._checked_atoms("mean", power=1)
         return super().excess(threshold, sign)
 
-    def expect(self, function: Integrand) -> Floats:
-        return self.block.expect(lambda latent: function(self.map.to_target(latent)))
-
     def crps(self, y: Floats) -> Floats:
-        latent = self._latent(joint=self.n_outputs > 1)
-        atoms = self.mapped or self._map_atoms(latent)
+        latent = self._latent_atoms(joint=self.n_outputs > 1)
+        atoms = self._map_atoms(latent)
         scores = atoms.crps(y)
         # A far value of probability p adds p² times its distance to the score.
         remote = self._is_remote(latent.values) * atoms.weights[:, None]
@@ -189,8 +158,8 @@ class Transformed(Block):
 
     def _checked_atoms(self, name: str, power: int) -> Atoms:
         """Return the atoms, with a warning if remote ones decide a moment."""
-        latent = self._latent()
-        atoms = self.mapped or self._map_atoms(latent)
+        latent = self._latent_atoms()
+        atoms = self._map_atoms(latent)
         distances = np.abs(atoms.values - self.map.to_target(self.map.anchor))
         terms = (distances / binary_unit(distances)) ** power
         remote = weighted_sum(terms * self._is_remote(latent.values), atoms.weights)
