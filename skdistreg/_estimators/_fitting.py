@@ -99,6 +99,7 @@ class Fitting:
         settings = replace(  # which refuses a step too large, before any is built
             self.settings,
             last_epoch=math.ceil(share * self.settings.n_epochs),
+            is_recordable=method.backbone is None,
             allowance=self.settings.allowance.for_training(),
         )
         if earlier and earlier.encoding.layout == method.encoding.layout:

@@ -1,10 +1,17 @@
 import copy
 
+import math
+
 import pytest
 import torch
 from torch.testing import assert_close
 
-from skdistreg._fit._training._optimizers import OPTIMIZERS, Adam, FlatWeights
+from skdistreg._fit._training._optimizers import (
+    OPTIMIZERS,
+    Adam,
+    FlatWeights,
+    cholesky_qr,
+)
 from skdistreg.nn import MemberLinear
 from tests.nn.test_layers import randn, seeded
 
@@ -66,3 +73,13 @@ def test_a_member_ignores_the_huge_gradient_of_another(solver):
     x, y = randn(2, 20, 4), randn(2, 20, 3)
     wild = y * torch.tensor([1, 1e8])[:, None, None]
     assert descend(solver, x, wild, 15)[0] == descend(solver, x, y, 15)[0]
+
+
+@pytest.mark.parametrize("smallest", [1.0, 1e-3, 1e-7])
+def test_cholesky_qr_gives_the_q_of_householder(smallest, device):
+    left, right = torch.linalg.qr(randn(2, 5, 64, 64).double()).Q.to(device)
+    values = torch.logspace(0, math.log10(smallest), 64, device=device)
+    matrices = ((left * values) @ right).float()
+    q, expected = cholesky_qr(matrices), torch.linalg.qr(matrices.double()).Q.float()
+    identity = torch.eye(64, device=device).expand_as(q)
+    torch.testing.assert_close((q.mT @ expected).abs(), identity, atol=1e-4, rtol=0)

@@ -93,7 +93,7 @@ class Dense(Method):
         points = self._points(network, batch)
         n_rows, n_members, _ = points.shape
         x = self.x_weight * batch.x[0]
-        if x.shape[1] > n_rows:  # the same distances in fewer dimensions
+        if x.is_cpu and x.shape[1] > n_rows:  # the same distances in fewer dimensions
             x = torch.linalg.qr(x.mT).R.mT
         predicted = torch.cat([x.unsqueeze(1).expand(-1, n_members, -1), points], -1)
         y, weight = batch.y[0], batch.weight[0]

@@ -1,6 +1,7 @@
 """Epochs and early stopping."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,7 +95,11 @@ def train(
     epochs, curve, validation_curve, losses = [], [], [], []
     hidden, allowance, is_late = not settings.verbose, settings.allowance, False
     last_epoch = settings.last_epoch or settings.n_epochs
-    with tqdm(total=last_epoch, unit="epoch", disable=hidden) as bar:
+    with (
+        tqdm(total=last_epoch, unit="epoch", disable=hidden) as bar,
+        ExitStack() as end,
+    ):
+        end.callback(trainer.replay.release)
         for epoch in range(1, last_epoch + 1):
             losses.append(trainer.epoch())
             bar.update()

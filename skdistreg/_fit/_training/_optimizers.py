@@ -157,11 +157,23 @@ class _Side:
         steadied = self.covariance / level[:, None, None] + 1e-6 * self.identity
         image = steadied @ self.basis
         order = (image * self.basis).sum(1, keepdim=True).argsort(2, descending=True)
-        basis = torch.linalg.qr(image.gather(2, order.expand_as(image))).Q
+        image = image.gather(2, order.expand_as(image))
+        basis = cholesky_qr(image) if image.is_cuda else torch.linalg.qr(image).Q
         change = basis.mT @ self.basis
         self.basis.copy_(basis)
         self.first.copy_(change @ self.first)
         self.second.copy_(change.square() @ self.second)
+
+
+def cholesky_qr(matrices: Tensor) -> Tensor:
+    """Return the Q of a stack of matrices, which a GPU's own QR takes one at a time."""
+    q = matrices.double()
+    identity = torch.eye(q.shape[-1], dtype=q.dtype, device=q.device)
+    for shift in 1e-12, 1e-15:  # the second round mends the first's rounding
+        q = q / torch.linalg.vector_norm(q, dim=1, keepdim=True)
+        root = torch.linalg.cholesky_ex(q.mT @ q + shift * identity, upper=True).L
+        q = torch.linalg.solve_triangular(root, q, upper=True, left=False)
+    return q.to(matrices.dtype)
 
 
 class _Rotated:

@@ -58,6 +58,9 @@ class StepRandom(MemberRandom):
         """Draw the numbers of the next step."""
         for sampler, rows in self._to_fill:
             self._fill(sampler, rows)
+
+    def rewind(self) -> None:
+        """Begin to read the numbers of a step."""
         self._n_read = 0
 
     def keep(self, members: Sequence[int]) -> None:

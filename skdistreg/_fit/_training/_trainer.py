@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 import torch
@@ -13,6 +14,7 @@ from .._allowance import Allowance
 from ._data import Batch, DeviceData, Split
 from ._optimizers import OPTIMIZERS, FlatWeights
 from ._random import MemberRandom, StepRandom
+from ._replay import Replay, can_record
 
 _VALIDATION_FLOATS = 2**22  # of a member's chunk, made dense
 _LANDING = 0.3  # the last share of a limited time, over which the rate falls to 0
@@ -53,6 +55,7 @@ class Settings:
     least_patience: int | None = None
     validation_rows: int = 512  # the most to score at once
     verbose: bool = False
+    is_recordable: bool = True  # unlike a user's module, which may do anything
     last_epoch: int | None = None  # if the schedule is to be cut short
     allowance: Allowance = field(default_factory=Allowance, repr=False)
 
@@ -80,7 +83,9 @@ class Trainer:
         self.random = StepRandom(seeds, device)
         self._bind_weights()
         self.batches = math.ceil(self.rows.shape[1] / settings.batch_size)
-        self.count = 0
+        self.count, self.replay = 0, Replay()
+        is_fixed = isinstance(self.data.features, Tensor) and dtype == torch.float32
+        self._replays = can_record(device) and is_fixed and settings.is_recordable
 
     def _bind_weights(self) -> None:
         self.weights = FlatWeights(self.network)
@@ -107,6 +112,7 @@ class Trainer:
         self.rows, self.held_out = self.rows[members], self.held_out[members]
         self.seeds = [self.seeds[member] for member in members]
         self.random.keep(members)
+        self.replay.release()
 
     def epoch(self) -> Tensor:
         """Pass over each member's rows while there is time; return mean losses."""
@@ -118,7 +124,8 @@ class Trainer:
             self.random.renew()
             if (left := self.settings.allowance.share_left()) < _LANDING:
                 pace[0] *= max(left / _LANDING, 0.01)
-            losses.append(self.step(rows, pace))
+            step = partial(self.replay, self.step) if self._replays else self.step
+            losses.append(step(rows, pace))
             self.optimizer.after_step(self.count)
             if not left:
                 break
@@ -130,6 +137,7 @@ class Trainer:
         Every step does the same operations on tensors of the same shapes.
         """
         batch, (rate, correction, share) = self.data.batch(rows), pace.unbind()
+        self.random.rewind()
         losses = self.optimizer.step(
             lambda: self.objective.loss(self.network, batch, self.random),
             rate,
