@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,6 +53,8 @@ loss_curve_ : ndarray of shape (n_checks, n_members)
     column. A member that has stopped keeps its last losses.
 validation_loss_curve_ : ndarray of shape (n_checks, n_members), or None
     Held-out losses, if any rows were held out.
+hidden_layer_sizes_ : list of int
+    The layers in use.
 max_iter_, batch_size_, n_iter_no_change_ : int
     The values in use. The last is None without early stopping.
 validation_fraction_ : float
@@ -225,9 +227,13 @@ backbones_ : list of torch.nn.Module
         kind = self._method
         kind = getattr(_networks, kind) if isinstance(kind, str) else kind
         chosen = kind.resolve(values, encoded.encoding.n_outputs)
-        if start:  # "auto" keeps the sizes that the weights have
-            kept = chosen.keys() & self._progress.fixed.keys()
-            chosen |= {k: self._progress.fixed[k] for k in kept if values[k] is None}
+        sizes, effort = values["hidden_layer_sizes"], source.allowance.effort
+        automatic = kind.trunk_sizes(len(encoded.rows.weight), effort)
+        chosen["hidden_layer_sizes"] = automatic if sizes is None else sizes
+        if start or earlier:  # "auto" keeps the sizes that the weights have
+            before = earlier.attributes["_progress"] if earlier else self._progress
+            sized = cast(Progress, before).fixed
+            chosen |= {k: sized[k] for k in chosen if k in sized and values[k] is None}
         values |= chosen
         names = [k for k, own in declarations(type(self)).items() if own.fixes_weights]
         fixed = {name: values[name] for name in names}
@@ -235,13 +241,18 @@ backbones_ : list of torch.nn.Module
         if start:
             self._check_unchanged(fixed, encoded.encoding, source.train.X)
             progress = self._progress
+        elif self._resumes(source, encoded, fixed):
+            progress, start = self._progress, self._model
+            encoded = encoded.on_scale_of(start.encoding)
+            further = replace(source.allowance, effort=effort - progress.effort)
+            options = replace(options, allowance=further)
         given = {"encoding": encoded.encoding, "backbone": self.backbone}
         fitting = Fitting(
             method=fill_fields(kind, values | given),
             encoded=encoded,
             source=source,
             options=options,
-            progress=replace(progress, n_calls=progress.n_calls + 1),
+            progress=replace(progress, n_calls=progress.n_calls + 1, effort=effort),
             device=_training.resolve_device(self.device),
             start=start,
             streaming=streaming,
@@ -252,6 +263,18 @@ backbones_ : list of torch.nn.Module
         if earlier and earlier.model.encoding.targets.log_scale:
             return fitting.on_log_scale(), chosen
         return fitting.on_best_scale(), chosen
+
+    def _resumes(
+        self, source: Source, encoded: Encoded, fixed: Mapping[str, object]
+    ) -> bool:
+        """Tell whether to go on from a fit of the same rows at a lower effort.
+
+        Rows in time order rule that out, since that fit ended on its held-out rows.
+        """
+        progress = vars(self).get("_progress")
+        if not (source.allowance.resumes and progress) or encoded.in_time_order:
+            return False
+        return progress.fixed == fixed and progress.effort < source.allowance.effort
 
     def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
         """Return the model after any tuning on held-out rows."""

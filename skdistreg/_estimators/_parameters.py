@@ -188,10 +188,11 @@ class NetworkParameters(MethodParameters, TimedParameters):
         "The number of networks in the ensemble.",
         fixes_weights=True,
     )
-    hidden_layer_sizes: Sequence[int] = parameter(
-        (64, 64, 64),
-        sizes(0),
-        "Units in each layer of the trunk, which is evaluated once per row.",
+    hidden_layer_sizes: Sequence[int] | Auto = parameter(
+        "auto",
+        auto_or(sizes(0)),
+        """Units in each layer of the trunk, which is evaluated once per row. "auto" is
+        three layers of 64, and of up to 128 for a large table.""",
         fixes_weights=True,
     )
     activation: str = parameter(

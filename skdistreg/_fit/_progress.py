@@ -17,10 +17,14 @@ class OptimizerState:
 
 @dataclass(frozen=True)
 class Progress:
-    """Where training stands. ``fixed`` has the parameters that the weights rest on."""
+    """Where training stands. ``fixed`` has the parameters that the weights rest on.
+
+    ``effort`` is what the latest fit was allowed.
+    """
 
     seed: int
     fold_seed: int
     fixed: dict[str, object]
     n_calls: int = 0
+    effort: float = 1.0
     optimizer: OptimizerState | None = None  # kept only while rows are streamed

@@ -40,6 +40,7 @@ def from_format_3(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     fixed = {name: method[name] for name in _FIXED.split() if name in method}
     return state | {
         "_model": model | {"predictor": network},
+        "hidden_layer_sizes_": method["hidden_layer_sizes"],
         "_progress": state["_progress"] | {"fixed": fixed},
     }
 

@@ -123,6 +123,7 @@ def test_a_recorded_step_trains_as_an_eager_one(monkeypatch, name, params, n_out
     Y = np.abs(np.c_[y, X[:, 0]] * 3).round()[:, :n_outputs]
     params = params | {"solver": "soap", "batch_size": 16, "max_iter": 3}
     model = small(name, target_bounds=(0, None), device="cpu", **params)
+    monkeypatch.setattr("skdistreg.losses._crps._NUMPY_DEVICE", None)  # as on a GPU
     expected = forecast(model.fit(X, Y), X[:5]), model.loss_curve_
     log = pretend_to_record(monkeypatch)
     np.testing.assert_equal(

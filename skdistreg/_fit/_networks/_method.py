@@ -75,6 +75,12 @@ class Method(ABC):
     def row_floats(self) -> int:
         """Return about how many numbers a member's forecast of one row holds."""
 
+    @staticmethod
+    def trunk_sizes(n_rows: int, effort: float) -> list[int]:
+        """Return the automatic layers, which widen with the rows and the effort."""
+        growth = math.sqrt(effort * min(n_rows, 40_000) / 10_000)
+        return [32 * min(max(round(2 * growth), 2), 8)] * 3
+
     # A method may replace the following.
 
     @classmethod
