@@ -49,9 +49,9 @@ class Course(NamedTuple):
     is_idle: bool = False
 
     @classmethod
-    def level(cls) -> Self:
-        """Return the course that adds nothing."""
-        return cls(np.zeros(2), *np.zeros((2, 2, len(_DISTANCES))))
+    def straight(cls, slope: float) -> Self:
+        """Return the course of a line that is not in doubt."""
+        return cls(np.array([slope, 0.0]), *np.zeros((2, 2, len(_DISTANCES))))
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Continuation:
     @classmethod
     def of(cls, courses: list[Course]) -> Self:
         """Gather the courses of all numeric columns."""
-        slopes, mean, sd, _ = zip(Course.level(), *courses, strict=True)
+        slopes, mean, sd, _ = zip(Course.straight(0.0), *courses, strict=True)
         return cls(_DISTANCES, *(np.array(field)[1:] for field in (slopes, mean, sd)))
 
     def at(self, positions: Floats, numbers: Numbers) -> tuple[Floats, Floats]:

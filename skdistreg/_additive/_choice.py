@@ -13,6 +13,7 @@ from ._censored import fit_censored
 from ._log_mean import fit_amounts, fit_counts
 from ._origin import find_origin
 from ._outcomes import Counts
+from ._planning import lagged_columns
 from ._problem import AdditiveProblem, spaced_rows
 from ._shapes import EXTREME_VALUE, LARGEST_VALUE, LOGISTIC, NORMAL
 from ._solution import Solution, Task
@@ -57,6 +58,9 @@ def candidates(task: Task) -> list[Form]:
         return [plain]
     if problem.exposure is not None:
         return [Form(fit) for fit in _log_mean_candidates(problem)] or [plain]
+
+    if lagged_columns(problem):  # a line in a lag only follows on in the same units
+        return [plain]
 
     on_bound = (y <= support.lower.item()) | (y >= support.upper.item())
     fit: Fitter = (

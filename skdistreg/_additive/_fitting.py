@@ -1,6 +1,7 @@
 """Fit an additive model, and estimate its training rows without their own targets."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,7 @@ from ._design import Design
 from ._estimates import Estimates
 from ._features import as_columns
 from ._model import Additive, Unknowns
-from ._planning import fit_features, trending_columns
+from ._planning import fit_features, lagged_columns, trending_columns
 from ._problem import AdditiveProblem, spaced_rows
 from ._screening import with_missing_terms
 from ._smoother import Smoother
@@ -23,6 +24,7 @@ from ._solution import Solution, Task
 _CHOICE_ROWS = 10_000  # on which the form of the forecast is chosen
 _MANY_ROWS, _PILOT_ROWS = 100_000, 30_000  # a larger table starts from a sample
 _FEWEST_IN_TIME = 40  # rows with which to try forecasts of later ones
+_MOST_FOLLOWED = 32  # terms whose course beyond the range is worth the time to study
 _FEWEST_DATES = 10  # that can each be left out
 
 
@@ -30,10 +32,23 @@ _FEWEST_DATES = 10  # that can each be left out
 class AdditiveFit:
     """A model, with honest estimates of its training rows."""
 
-    model: Additive
+    _within: Additive  # which only knows the range of the training rows
     _task: Task
     _solution: Solution
-    _idle: frozenset[int]  # the clocks whose level shows neither trend nor drift
+
+    @cached_property
+    def model(self) -> Additive:
+        """The model, whose terms go on beyond the training rows."""
+        courses = _courses(self._within, self._task, self._solution, _MOST_FOLLOWED)
+        return replace(self._within, continuation=Continuation.of([*courses.values()]))
+
+    @property
+    def _idle(self) -> set[int]:
+        """The clocks whose level shows neither trend nor drift."""
+        if not self._within.clocks or len(self._task.problem.y) > _MANY_ROWS:
+            return set()
+        courses = _courses(self._within, self._task, self._solution, 0)
+        return {j for j in self._within.clocks if j in courses and courses[j].is_idle}
 
     @property
     def nested_columns(self) -> list[int]:
@@ -81,12 +96,12 @@ def _wins_ahead(
     Left-out rows lie among the others, and cannot tell how a model goes on beyond them.
     A drifting level stops there, while a lag that it has crowded out would follow on.
     """
-    features = fit.model.features
-    has_numbers = not set(features.numbers.columns) <= set(fit.model.clocks)
+    features, clocks = fit._within.features, set(fit._within.clocks)
+    has_numbers = not set(features.numbers.columns) <= clocks
     drifts = any(clock.drifts for clock in features.clocks)
     if steady.time_order is None or steady.is_censored or not has_numbers:
         return False
-    if not drifts and set(trending_columns(steady)) <= set(fit.model.clocks):
+    if not drifts and set(trending_columns(steady)) <= clocks:
         return False
     order, gain = np.argsort(steady.time_order, kind="stable")[-_CHOICE_ROWS:], 0.0
     if len(order) < _FEWEST_IN_TIME:
@@ -138,14 +153,16 @@ def _fit(problem: AdditiveProblem) -> AdditiveFit:
         unit=float(np.sum(deviation / n)) or 1.0,
         continuation=Continuation.of([]),
     )
-    courses = _courses(model, task, solution)
-    model = replace(model, continuation=Continuation.of(list(courses.values())))
-    idle = [j for j in model.clocks if j in courses and courses[j].is_idle]
-    return AdditiveFit(model, task, solution, frozenset(idle * (n <= _MANY_ROWS)))
+    return AdditiveFit(model, task, solution)
 
 
-def _courses(model: Additive, task: Task, solution: Solution) -> dict[int, Course]:
-    """Return, by column, how the term of each number goes on beyond its range."""
+def _courses(
+    model: Additive, task: Task, solution: Solution, n_followed: int
+) -> dict[int, Course]:
+    """Return, by column, how the term of each number goes on beyond its range.
+
+    The clocks and so many of the largest terms are followed. The others go on straight.
+    """
     features, smoother, roles = task.features, solution.smoother, task.design.roles
     numbers, rows = features.numbers, spaced_rows(len(task.problem.y), _MANY_ROWS)
     if not len(numbers.columns):
@@ -177,14 +194,18 @@ def _courses(model: Additive, task: Task, solution: Solution) -> dict[int, Cours
         of_value[recurring.column] += model.unknowns.level[i] * (
             not recurring.is_calendar
         )
-    courses = {}
+    courses, largest = {}, np.argsort(-terms.var(axis=1), kind="stable")[:n_followed]
     for i, j in enumerate(numbers.columns.tolist()):
         inside = (positions[i] >= 0) & (positions[i] <= 1)
         own = Partial(
             *(a[inside] for a in (positions[i], terms[i], residuals[i], precision))
         )
-        courses[j] = Course.level()
-        if numbers.sign[i] == 0 and inside.any() and np.ptp(own.position) > 0:
+        if numbers.sign[i] or not (inside.any() and np.ptp(own.position) > 0):
+            courses[j] = Course.straight(0.0)
+        elif i not in largest and j not in model.clocks:
+            centred = own.position - own.position.mean()
+            courses[j] = Course.straight(centred @ own.term / (centred @ centred))
+        else:
             courses[j] = follow(
                 own,
                 numbers,
@@ -192,6 +213,8 @@ def _courses(model: Additive, task: Task, solution: Solution) -> dict[int, Cours
                 is_clock=j in model.clocks,
                 of_value=float(of_value[j]),
             )
+    for j in courses.keys() & lagged_columns(task.problem):  # tested on later rows
+        courses[j] = courses[j]._replace(sd=0 * courses[j].sd)
     return courses
 
 

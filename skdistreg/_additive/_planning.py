@@ -57,6 +57,8 @@ def fit_features(problem: AdditiveProblem) -> Features:
         for j in straight[1 : len(clocks)]
         if _agree(values[j], values[straight[0]]) > 0.999
     ]
+    if lagged_columns(problem):  # beside which a line in time is spurious
+        copies = straight[: len(clocks)]
     extras = replace(extras, idle=extras.idle | set(copies))
     lines = {j: values[j] for j in values if j not in extras.idle}
     recurring = [
@@ -147,6 +149,19 @@ def _agree(one: Floats, other: Floats) -> float:
     return abs(
         float(np.corrcoef(pairs / np.abs(pairs).max(axis=1, keepdims=True))[0, 1])
     )
+
+
+def lagged_columns(problem: AdditiveProblem) -> list[int]:
+    """Return the numbers that carry the level in place of a drift, as lags do."""
+    if problem.extras.drifts or (order := problem.time_order) is None:
+        return []
+    columns = as_columns(problem.parsed)
+    return [
+        j
+        for j in trending_columns(problem)
+        if problem.kinds[j] == "number"
+        and not tells_time(clipped_numbers(columns, j), order)
+    ]
 
 
 def _as_needed(clock: Clock, extras: Extras) -> Clock:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from .._checks import Floats
 from ..distributions._internal import Ints
@@ -50,10 +49,12 @@ def with_missing_terms(task: Task, solution: Solution) -> Extras:
         for candidate in _candidates(task)
         if candidate.extra not in extras.terms
     }
+    # Among many candidates, some stand out by chance.
+    sure = max(_SURE, 1.5 * np.log(len(scores) + 1))
     if not extras.of_kind("value"):
         for extra, freedom in _memorised(task, smoother):
-            scores[extra] = scores.get(extra, 0.0) + _SURE + freedom
-    found = sorted((e for e in scores if scores[e] > _SURE), key=lambda e: -scores[e])
+            scores[extra] = scores.get(extra, 0.0) + sure + freedom
+    found = sorted((e for e in scores if scores[e] > sure), key=lambda e: -scores[e])
     # Columns that tell the same subjects apart, or rise together, show the same term.
     best = {(e.kind, e.by, e.column * (e.kind == "curve")): e for e in found[::-1]}
     return replace(extras, terms=extras.terms | set(best.values()))
@@ -107,9 +108,11 @@ def _candidates(task: Task) -> Iterator[_Candidate]:
     free = [j for j in numbers.columns[numbers.sign == 0].tolist() if j not in clocks]
 
     def cosines(j: int, frequencies: list[int]) -> Floats:
-        rank = rankdata(values[j], nan_policy="omit")
-        waves = np.cos(np.pi * np.c_[frequencies] * rank / np.nanmax(rank))
-        return np.nan_to_num(waves - np.nanmean(waves, axis=1, keepdims=True))
+        known = (codes := codes_of(values[j])) >= 0
+        counts = np.bincount(codes[known], minlength=1)
+        rank = (counts.cumsum() - (counts - 1) / 2)[codes]
+        waves = np.cos(np.pi * np.c_[frequencies] * rank / rank.max()) * known
+        return (waves - waves.sum(axis=1, keepdims=True) / max(known.sum(), 1)) * known
 
     def codes_of(keys: Floats) -> Ints:
         return np.where(np.isnan(keys), -1, np.unique(keys, return_inverse=True)[1])

@@ -84,6 +84,21 @@ def test_a_date_does_not_crowd_out_a_lag(make, rng):
     assert model.score_crps(X[450:], y[450:]) < 0.8  # the truth has 0.56
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lag_beside_a_date_follows_a_walk_that_turns(seed):
+    y = np.cumsum(np.random.default_rng(seed).normal(size=601))
+    X, y = days(600).assign(lag=y[:-1]), y[1:]
+    model = AdditiveRegressor(validation_split="last").fit(X[:450], y[:450])
+    assert model.score_crps(X[450:], y[450:]) < 0.7  # the truth has 0.56
+
+
+def test_a_lag_follows_growth_whose_noise_grows_too(rng):
+    y = np.exp(np.cumsum(rng.normal(0.006, 0.01, 301)))
+    X, y = days(300).assign(lag=y[:-1]), y[1:]
+    model = AdditiveRegressor(validation_split="last").fit(X[:220], y[:220])
+    assert np.abs(model.predict(X[220:]) / y[220:] - 1).mean() < 0.02
+
+
 def test_a_gap_is_filled_from_the_other_numbers(every, rng):
     X = rng.lognormal(size=(900, 1)) ** [0.5, 0.2] * rng.lognormal(0, 0.01, (900, 2))
     y = 5 * X[:, 0] + rng.normal(size=900)
