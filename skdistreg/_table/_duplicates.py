@@ -91,7 +91,7 @@ def count_parts(
     if repeated @ recurs > (0.1 if has_exceptions else 0.5) * repeated.sum():
         recurs = common_outcome
     is_lookup = is_complete and not other_outcomes.any()
-    could_recur = common_outcome | (y % 1 == 0).all(axis=1)
+    could_recur = common_outcome | (y == np.floor(y)).all(axis=1)
     is_tally = n <= FEW_ROWS and share @ (other_outcomes & could_recur) > 0.5
     if (is_lookup or is_tally) and np.median(count) >= OFTEN:
         recurs[:] = True
