@@ -11,7 +11,7 @@ there on it falls off fast.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -28,7 +28,6 @@ _TRACE = 0.002  # a row with no draw beyond the threshold counts as having this 
 _LEAST_SHARE = 0.05  # of that trace, which the tail always gets
 # Minus the logarithm of the tail's remaining probability, at the edges of its cells.
 _EDGES = np.cumsum(np.r_[0.0, np.full(20, 0.2), 0.2 * 1.22 ** np.arange(1, 18)])
-_MASSES = -np.diff(np.exp(-_EDGES), append=0.0)[:-1] / -np.expm1(-_EDGES[-1])
 _NODES = 1 + (_EDGES[:-1] - _EDGES[1:] * np.exp(-np.diff(_EDGES))) / -np.expm1(
     -np.diff(_EDGES)
 )
@@ -36,37 +35,9 @@ _EARLIEST_KNEE = 3.0  # on the scale of the nodes; a tail is Pareto's at least s
 _TAPER = 2.0  # past the knee, the tail grows by this many scales times a logarithm
 # A few more draws, in units of the tail's scale, keep any value from being impossible.
 _REMOTE_STEPS = np.array([1e2, 1e4, 1e6])
-_REMOTE_MASSES = NEGLIGIBLE * np.array([1e-2, 1e-4, 1e-6])
-
-
-class _Edge(NamedTuple):
-    """Where each row's upper tail starts and what lies beyond; all (n, 1) but one."""
-
-    threshold: Floats
-    beyond: Floats  # (n, m), the weights of the draws beyond it
-    mass: Floats
-    excess: Floats  # the mean distance of those draws from the threshold
-
-    @classmethod
-    def of(
-        cls,
-        side: float,
-        offsets: Floats,
-        weights: Floats,
-        mean: Floats,
-        unit: Floats,
-        usual_excess: Floats,
-    ) -> Self:
-        """Find the edge of draws at these offsets from the mean; side -1 mirrors.
-
-        ``usual_excess`` is the excess of a row that has no draw beyond the threshold.
-        """
-        reach = _THRESHOLD * unit
-        beyond = weights * (offsets > reach if side > 0 else offsets < -reach)
-        mass = beyond.sum(1, keepdims=True)
-        excess = side * np.vecdot(beyond, offsets)[:, None] - reach * mass
-        excess += _TRACE * usual_excess
-        return cls(side * mean + reach, beyond, mass, excess / (mass + _TRACE))
+_MASSES = np.append(
+    np.diff(np.exp(-_EDGES)) / np.expm1(-_EDGES[-1]), NEGLIGIBLE / _REMOTE_STEPS
+)
 
 
 @dataclass(frozen=True)
@@ -82,26 +53,6 @@ class Tail:
     length: float = 1.0
     shape: float = 0.15
     knee: float = -np.inf
-
-    def mass(self, edge: _Edge) -> Floats:
-        """Return each row's probability of the tail, (n, 1)."""
-        return self.share * edge.mass + _TRACE * max(self.share, _LEAST_SHARE)
-
-    def scale(self, edge: _Edge) -> Floats:
-        """Return each row's scale parameter of the Pareto distribution, (n, 1)."""
-        return self.length * (1 - self.shape) * edge.excess
-
-    def draws(self, edge: _Edge) -> tuple[Floats, Floats]:
-        """Return the values and weights (n, t) of the tail."""
-        scale, shape = self.scale(edge), self.shape
-        room = np.maximum(self.knee - edge.threshold, 0) / scale
-        knee = np.clip(np.log1p(shape * room) / shape, _EARLIEST_KNEE, _NODES[-1])
-        growth = np.minimum(np.exp(shape * _NODES), np.exp(shape * knee))
-        past = np.maximum(_NODES - knee, 0) * growth
-        steps = (growth - 1) / shape + _TAPER * np.log1p(past / _TAPER)
-        steps = np.hstack([steps, steps[:, -1:] + _REMOTE_STEPS])
-        masses = np.r_[_MASSES, _REMOTE_MASSES]
-        return edge.threshold + scale * steps, self.mass(edge) * masses
 
 
 @dataclass(frozen=True)
@@ -140,44 +91,43 @@ class Tails:
         self, values: Floats, weights: Floats, support: Support, scale: float
     ) -> tuple[Floats, Floats]:
         """Append the tails to draws (n, m) of a target with this overall ``scale``."""
-        low, high, longer = self._draws(
-            weights, *self._edges(values, weights, support, scale)
-        )
-        return np.hstack([values, -low, high]), longer
-
-    def _draws(
-        self, weights: Floats, lower: _Edge, upper: _Edge
-    ) -> tuple[Floats, Floats, Floats]:
-        """Return each tail's draws, and the weights of the old draws and the new."""
-        low, low_weights = self.lower.draws(lower)
-        high, high_weights = self.upper.draws(upper)
-        longer = np.hstack([weights, low_weights, high_weights])
-        for tail, edge in (self.lower, lower), (self.upper, upper):
-            if tail.share:
-                given = np.multiply(edge.beyond, tail.share, out=edge.beyond)
-                longer[:, : weights.shape[1]] -= given
+        clipped = support.clip(values)
+        mean = np.vecdot(clipped, weights)[:, None]
+        offsets = clipped - mean
+        unit = np.vecdot(np.abs(offsets), weights)[:, None] + 1e-3 * scale * _TRACE
+        usual = _USUAL_EXCESS * unit
+        if self.reach_from_bound:  # draws on a bound hide how far a rare target lies
+            on_bound = np.vecdot(support.at_bound(clipped), weights)[:, None]
+            usual = usual + on_bound**4 * self.reach_from_bound
+        # From here on a first axis holds the lower tail, mirrored, and the upper one.
+        sides = np.array([-1.0, 1.0])[:, None, None]
+        share, length, shape, knee = np.array(
+            [[t.share, t.length, t.shape, t.knee] for t in (self.lower, self.upper)]
+        ).T[..., None, None]
+        reach = _THRESHOLD * unit
+        beyond = weights * np.array([offsets < -reach, offsets > reach])
+        mass = beyond.sum(-1, keepdims=True)
+        excess = sides * np.vecdot(beyond, offsets)[..., None] - reach * mass
+        # A row with no draw beyond the threshold has the usual excess.
+        excess = (excess + _TRACE * usual) / (mass + _TRACE)
+        start, pareto = sides * mean + reach, length * (1 - shape) * excess
+        steps = _steps(shape, np.maximum(knee - start, 0) / pareto)
+        masses = (share * mass + _TRACE * np.maximum(share, _LEAST_SHARE)) * _MASSES
+        beyond *= share
+        longer = np.hstack([weights - beyond[0] - beyond[1], *masses])
         longer *= 1 / longer.sum(1, keepdims=True)
-        return low, high, longer
+        return np.hstack([values, *(sides * (start + pareto * steps))]), longer
 
     @staticmethod
     def labels(n_members: int) -> Ints:
         """Return the member that each appended draw counts for; they take turns."""
-        return np.tile(np.arange(len(_NODES) + len(_REMOTE_STEPS)) % n_members, 2)
+        return np.tile(np.arange(len(_MASSES)) % n_members, 2)
 
-    def _edges(
-        self, values: Floats, weights: Floats, support: Support, scale: float
-    ) -> tuple[_Edge, _Edge]:
-        """Return the edges of the mirrored and of the plain draws."""
-        values = support.clip(values)
-        mean = np.vecdot(values, weights)[:, None]
-        offsets = values - mean
-        unit = np.vecdot(np.abs(offsets), weights)[:, None] + 1e-3 * scale * _TRACE
-        # Draws on a bound say nothing of how far from it a rare target would lie.
-        excess = _USUAL_EXCESS * unit
-        if self.reach_from_bound:
-            on_bound = np.vecdot(support.at_bound(values), weights)[:, None]
-            excess = excess + on_bound**4 * self.reach_from_bound
-        lower, upper = (
-            _Edge.of(side, offsets, weights, mean, unit, excess) for side in (-1, 1)
-        )
-        return lower, upper
+
+def _steps(shape: Floats, room: Floats) -> Floats:
+    """Return a tail's draws in units of its scale, if its knee is ``room`` away."""
+    knee = (np.log1p(shape * room) / shape).clip(_EARLIEST_KNEE, _NODES[-1])
+    growth = np.minimum(np.exp(shape * _NODES), np.exp(shape * knee))
+    past = np.maximum(_NODES - knee, 0) * growth
+    steps = (growth - 1) / shape + _TAPER * np.log1p(past / _TAPER)
+    return np.concatenate([steps, steps[..., -1:] + _REMOTE_STEPS], axis=-1)

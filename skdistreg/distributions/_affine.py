@@ -8,6 +8,7 @@ from .._checks import Floats
 from ._arrays import Bools
 from ._block import Block
 from ._mapped import Mapped
+from ._outline import Outline
 from ._support import Support
 
 
@@ -91,8 +92,18 @@ class Affine(Mapped):
         certain = np.where(y == self.shift, 0.0, -np.inf)[:, 0]
         return np.where(self.constant[:, 0], certain, logs)
 
+    def outline(self, spacing: float) -> Outline | None:
+        inner, own = self.block.support, self.block.outline(spacing)
+        if own is None or inner.integer or np.any(self.slope <= 0):
+            return None
+        knots = self._to_target(inner.clip(own.knots))
+        return Outline(knots, lambda y: own.cdf(self._to_latent(y)[0]))
+
     def mean(self) -> Floats:
         return self._to_target(self.block.mean()[..., None])[..., 0]
+
+    def variance(self) -> Floats:
+        return self.block.variance() * self.slope[..., 0] * self.slope[..., 0]
 
     def variance_components(self) -> tuple[Floats, Floats]:
         slope = self.slope[..., 0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -43,6 +44,12 @@ def take_rows(table: Floats, index: Ints) -> Floats:
 
 def search_rows(table: Floats, keys: Floats, *, strict: bool) -> Ints:
     """Count the entries of each sorted row up to (if strict, below) each key."""
+    if keys.shape[-1] > 500 and _is_sorted(keys[:1]).all():  # NumPy is quicker then
+        side: Literal["left", "right"] = "left" if strict else "right"
+        keys = np.broadcast_to(keys, (*table.shape[:-1], keys.shape[-1]))
+        rows = np.ndindex(table.shape[:-1])
+        found = [table[row].searchsorted(keys[row], side) for row in rows]
+        return np.reshape(found, keys.shape)
     before = np.less if strict else np.less_equal
     flat, starts, length = table.reshape(-1), row_starts(table), table.shape[-1]
     index = starts + np.zeros(keys.shape, dtype=np.intp)
@@ -68,28 +75,38 @@ def accumulate(weights: Floats) -> Floats:
 
 def sort_rows(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Sort values (n, k, m) along the last axis, and their weights (n, m) with them."""
-    m = values.shape[-1]
     weights = np.broadcast_to(weights[:, None], values.shape)
     if _is_sorted(values[:1]).all() and _is_sorted(values).all():
         return values, weights
     if weights.strides[-1] == 0:  # equal weights need no reordering
         return np.sort(values), weights
+    ordered, order = sort_order(values, stable=False)
+    return ordered, weights.take(order)
+
+
+def sort_order(values: Floats, stable: bool = True) -> tuple[Floats, Ints]:
+    """Return each row's sorted values and their flat indices.
+
+    Ties come in the same order on every processor, and if ``stable`` in their own.
+    """
     # A plain sort with the index in the keys' last bits is faster than argsort.
+    m, starts = values.shape[-1], row_starts(values)
     mask = (1 << (m - 1).bit_length()) - 1
     keys = np.subtract(values, values[..., :1], order="C")
     order = keys.view(np.int64)
+    if stable:  # integers in the order of the floats, whose last bits count upwards
+        order ^= (order >> 63) & (2**63 - 1)
     order &= ~mask
     order |= np.arange(m)
-    keys.sort()
+    (order if stable else keys).sort()
     order &= mask
-    starts = row_starts(values)
     order += starts
-    ordered = values.reshape(-1).take(order)
+    ordered = values.take(order)
     close = ~_is_sorted(ordered)  # rows with values that only those bits tell apart
     if close.any():
         order[close] = np.argsort(values[close], kind="stable") + starts[close]
-        ordered[close] = values.reshape(-1).take(order[close])
-    return ordered, weights.reshape(-1).take(order)
+        ordered[close] = values.take(order[close])
+    return ordered, order
 
 
 def _is_sorted(values: Floats) -> Bools:

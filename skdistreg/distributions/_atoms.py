@@ -68,6 +68,15 @@ class Atoms:
         self.values = np.ascontiguousarray(values)
         self.weights, self.members = weights, members
 
+    @staticmethod
+    def at_levels(values: Floats, levels: Floats) -> "Atoms":
+        """Make one output's atoms from rising values (n, 1, m) and the cdf at each."""
+        weights = levels.copy()
+        np.subtract(levels[:, 1:], levels[:, :-1], out=weights[:, 1:])
+        atoms = Atoms(values, weights.clip(0.0, 1.0, out=weights))
+        atoms.ordered = atoms.values, weights[:, None], levels[:, None]
+        return atoms
+
     @cached_property
     def ordered(self) -> tuple[Floats, Floats, Floats]:
         """Each output's sorted values, their weights and cumulative weights."""

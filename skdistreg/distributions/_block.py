@@ -1,6 +1,7 @@
 """The interface that every kind of forecast implements for a chunk of rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from copy import copy
 
 import numpy as np
@@ -17,6 +18,7 @@ from ._arrays import (
     take_rows,
 )
 from ._atoms import Atoms, Integrand
+from ._outline import Outline
 from ._support import Support
 
 
@@ -89,9 +91,26 @@ class Block(ABC):
         weights = np.broadcast_to(weights, (self.n_rows, len(nodes)))
         return Atoms(values, weights)
 
+    def outline(self, spacing: float) -> Outline | None:
+        """Return an outline whose knots are that many normal scores apart, if cheap."""
+        return None
+
+    def rule(self, cuts: Sequence[Floats] = (), spacing: float = 0.4) -> Atoms:
+        """Return the atoms that integrate functions of the cdf at the least cost.
+
+        Such a function may jump at the ``cuts``, each (n, 1, j). These atoms need
+        not know their members, nor be values that the target can take.
+        """
+        outline = self.outline(spacing)
+        return outline.atoms(self.support, cuts) if outline else self.atoms()
+
+    def _fine_rule(self) -> Atoms:
+        """Return a rule for the variance, whose error is of the second order only."""
+        return self.rule(spacing=0.05)
+
     def mean(self) -> Floats:
         """Return the means (n, k)."""
-        return self.support.clip(self.atoms().mean()[..., None])[..., 0]
+        return self.support.clip(self.rule().mean()[..., None])[..., 0]
 
     def variance_components(self) -> tuple[Floats, Floats]:
         """Return the variances (n, k) within and between members."""
@@ -116,7 +135,7 @@ class Block(ABC):
 
     def _parts(self) -> tuple[Floats, Floats | float, Floats]:
         """Return the means, standard deviations (n, k, m) and weights of parts."""
-        atoms = self.atoms()
+        atoms = self._fine_rule()
         return atoms.values, 0.0, atoms.weights
 
     def expect(self, function: Integrand) -> Floats:
@@ -140,14 +159,19 @@ class Block(ABC):
 
     def crps(self, y: Floats) -> Floats:
         """Return the CRPS, for k > 1 the energy score, (n,) at y (n, k)."""
-        return self.atoms(joint=self.n_outputs > 1).crps(y)
+        if self.n_outputs > 1:
+            return self.atoms(joint=True).crps(y)
+        sides = [-0.5, 0.5] if self.support.integer else [0.0]
+        return self.rule([y[..., None] + sides]).crps(y)
 
 
 def true_std(block: Block) -> Floats:
     """Return standard deviations (n, k) that are infinite or NaN with the variance."""
-    std = block.std()
     with np.errstate(over="ignore", invalid="ignore"):
         variance = block.variance()
+        if np.all((variance > 1e-280) & (variance < 1e280)):
+            return np.sqrt(variance)
+        std = block.std()
         return np.where(np.isfinite(variance) | np.isinf(4 * std * std), std, variance)
 
 
@@ -166,7 +190,7 @@ def with_exact_masses(block: Block, values: Floats) -> Atoms:
     """
     middles = (values[..., :-1] + values[..., 1:]) / 2
     cuts = (block.cdf(middles) + block.cdf(middles, strict=True))[:, 0] / 2
-    return Atoms(values, np.maximum(np.diff(cuts, prepend=0, append=1), 0))
+    return Atoms.at_levels(values, np.hstack([cuts, np.ones((len(cuts), 1))]))
 
 
 def distinct_atoms(block: Block) -> Atoms:
@@ -179,7 +203,7 @@ def distinct_atoms(block: Block) -> Atoms:
     values, levels = take_rows(values, index), take_rows(levels, index)
     if block.support.integer and not block.discrete:
         return with_exact_masses(block, values)
-    return Atoms(values, np.diff(levels[:, 0], prepend=0))
+    return Atoms.at_levels(values, levels[:, 0])
 
 
 def range_levels(block: Block, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:

@@ -44,7 +44,9 @@ class Favours:
             np.diff(before, prepend=0.0) * np.r_[0.0, self.factors], axis=1
         )
         total = after[:, -1:]
-        return FavouredLevels(before, after / total, self.factors / total, then)
+        return FavouredLevels(
+            before, after / total, self.factors / total, then, self.cuts
+        )
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,14 @@ class FavouredLevels:
     """A `LevelMap` for each of n rows: a broken line, followed by the map ``then``.
 
     The line takes the levels ``before`` to those ``after``, with ``slopes`` in between.
+    It bends at the levels of the targets ``cuts``.
     """
 
     before: Floats
     after: Floats
     slopes: Floats
     then: LevelMap
+    cuts: Floats
 
     def below(self, levels: Floats) -> Floats:
         return self.then.below(_along(levels, self.before, self.after, self.slopes))
@@ -71,7 +75,8 @@ class FavouredLevels:
 
     def inverse(self, levels: Floats) -> Floats:
         levels = self.then.inverse(levels) + np.zeros((len(self.before), 1, 1))
-        return _along(levels, self.after, self.before, 1 / self.slopes)
+        own = _along(levels, self.after, self.before, 1 / self.slopes)
+        return np.minimum(own, 1 - 2.0**-53 * (levels < 1))
 
     def slope(self, below: Floats, above: Floats) -> Floats:
         own = take_rows(self.slopes, _piece(self.before, below)).reshape(below.shape)

@@ -1,6 +1,6 @@
 """Mixtures of Gaussians, optionally rounded and clipped."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,12 +27,12 @@ from ._arrays import (
 )
 from ._atoms import Atoms, Integrand
 from ._block import Block, normal_rule
+from ._mixture_table import TABLE_ERROR, MixtureTable
+from ._outline import Outline, outline_levels
 from ._support import REAL_LINE, Support
 
+QUADRATURE_NODES = 256  # about how many floats a row's table and rule take
 # Stored models depend on these constants: changing one changes their forecasts.
-_KNOTS = np.array([-8, -5, -3.5, -2.5, -1.6, -0.8, 0, 0.8, 1.6, 2.5, 3.5, 5, 8])
-_MAX_KNOTS = 160
-QUADRATURE_NODES = 4096  # that a row's components share, though each gets 48 to 512
 _N_JOINT_ATOMS = 512
 _LEAST_SCALE = 1e-280  # so that it can be divided by
 
@@ -148,14 +148,16 @@ class GaussianMixture(Block):
             latent[..., None], self.means[:, :, None], self.scales[:, :, None]
         )
 
-    def _tail(self, latent: Floats, sign: float | Floats) -> Floats:
+    def _tail(self, latent: Floats, sign: float) -> Floats:
         """Return the latent probability below (sign 1) or above (sign -1) points."""
-        signs = np.broadcast_to(sign, latent.shape)
-        total = np.empty(latent.shape)
-        for piece in pieces(latent.shape[-1], self.means.size):
-            z = self._scores(latent[..., piece]) * signs[..., piece, None]
-            total[..., piece] = weighted_sum(ndtr(z), self.weights)
-        return np.where(signs * latent == np.inf, 1.0, np.minimum(total, 1.0))
+        total = by_points(
+            lambda points: weighted_sum(
+                ndtr(sign * self._scores(points)), self.weights
+            ),
+            latent,
+            self.means.size,
+        )
+        return np.where(sign * latent == np.inf, 1.0, np.minimum(total, 1.0))
 
     def cdf(self, y: Floats, strict: bool = False) -> Floats:
         return self._tail(self.support.threshold(y, strict), 1.0)
@@ -163,13 +165,37 @@ class GaussianMixture(Block):
     def sf(self, y: Floats) -> Floats:
         return self._tail(self.support.threshold(y), -1.0)
 
+    @cached_property
+    def _table(self) -> MixtureTable:
+        """The table of the latent cdf, with a row for each row and output."""
+        _, k, c = self.means.shape
+        means, scales = self.means.reshape(-1, c), self.scales.reshape(-1, c)
+        return MixtureTable(self.weights.repeat(k, axis=0), means, scales)
+
+    def outline(self, spacing: float) -> Outline | None:
+        if self.n_outputs > 1:
+            return None
+        table = self._table
+        parts = np.arange(0, 1, 2.5 * spacing)
+        knots = [table.knots + part * table.lengths for part in parts]
+        knots.append(table.quantile(outline_levels(spacing), n_steps=0))
+        return Outline(np.hstack(knots)[:, None], table.cdf)
+
     def quantile(self, levels: Floats) -> Floats:
         n, k, c = self.means.shape
         levels = np.broadcast_to(levels, (n, k, levels.shape[-1]))
         latent = np.where(levels < 0.5, -np.inf, np.inf)
-        wanted = np.nonzero((levels > 0) & (levels < 1))
+        unsolved = (levels > 0) & (levels < 1)
+        if c > 1 and levels.shape[-1] > 4:  # a few are quicker without the table
+            # In the far tails, its error would be a large share of the level.
+            inner = levels.clip(1e-4, 1 - 1e-4)
+            keys = inner.reshape(n * k, -1) - self.support.integer * TABLE_ERROR
+            tabled = by_points(self._table.quantile, keys, n * k).reshape(levels.shape)
+            latent = np.where(unsolved, tabled, latent)
+            unsolved &= inner != levels
         if self.support.integer:  # a level on a step belongs to the lower value
             levels = levels * (1 - LEVEL_SLACK)
+        wanted = np.nonzero(unsolved)
         for piece in pieces(len(wanted[0]), c):
             row, output, point = (index[piece] for index in wanted)
             latent[row, output, point] = normal.mixture_quantile(
@@ -228,31 +254,24 @@ class GaussianMixture(Block):
         noise = rng.standard_normal((self.n_rows, self.n_outputs, n_samples))
         return self._place(component, noise)
 
-    def _spread_nodes(self, nodes: Floats, weights: Floats) -> Atoms:
-        """Put a rule for the standard normal on every component."""
-        n, k, _ = self.means.shape
-        values = self.means[..., None] + self.scales[..., None] * nodes
-        return Atoms(
-            self.support.apply(values.reshape(n, k, -1)),
-            (self.weights[..., None] * weights).reshape(n, -1),
-            None if self.members is None else np.repeat(self.members, len(nodes)),
-        )
-
     def atoms(self, joint: bool = False) -> Atoms:
         n, k, c = self.means.shape
-        if not joint:
-            n_nodes = min(max(QUADRATURE_NODES // (k * c), 48), 512)
-            return self._spread_nodes(*normal_rule(n_nodes))
+        if not joint:  # every component gets a rule for the standard normal
+            nodes, weights = normal_rule(min(max(4096 // (k * c), 48), 512))
+            values = self.means[..., None] + self.scales[..., None] * nodes
+            return Atoms(
+                self.support.apply(values.reshape(n, k, -1)),
+                (self.weights[..., None] * weights).reshape(n, -1),
+                None if self.members is None else np.repeat(self.members, len(nodes)),
+            )
         levels, noise = _joint_rule(k)
         component = invert_weights(accumulate(self.weights), levels)
         values = self._place(component, np.broadcast_to(noise, (n, *noise.shape)))
         return Atoms(values, np.broadcast_to(1 / len(levels), (n, len(levels))))
 
     def crps(self, y: Floats) -> Floats:
-        if self.n_outputs > 1:
+        if self.n_outputs > 1 or self.support.has_masses:
             return super().crps(y)
-        if self.support.has_masses:
-            return self._integrate_crps(y[..., None])
         weights, means, scales = self.weights, self.means[:, 0], self.scales[:, 0]
         score = np.vecdot(weights, normal.mean_absolute(means - y, scales))
         score -= np.vecdot(weights**2, scales) / np.sqrt(np.pi)
@@ -268,36 +287,3 @@ class GaussianMixture(Block):
             )
             score -= weights[:, i] * np.vecdot(weights[:, :i], distances)
         return score
-
-    def _integrate_crps(self, y: Floats) -> Floats:
-        """Integrate the squared error of the cdf between knots on the components.
-
-        Each panel gets the three-point Gauss rule: for an integer target that of a
-        sum over its cells, which is exact for up to three of them.
-        """
-        support = self.support
-        points = self._spread_nodes(_KNOTS, np.full(len(_KNOTS), 1 / len(_KNOTS)))
-        knots = points.values
-        if knots.shape[-1] > _MAX_KNOTS:
-            knots = points.quantile(np.linspace(0, 1, _MAX_KNOTS))
-        target = support.clip(y)
-        cuts = [np.floor(target), np.ceil(target)] if support.integer else [target]
-        knots = np.sort(np.concatenate([knots, *cuts], axis=-1))
-        lengths = np.diff(knots)
-        middles = knots[..., :-1] + lengths / 2
-        if support.integer:
-            squares = np.maximum(3 * lengths**2 - 7, 1) / 20
-            offsets, outer = np.sqrt(squares), (lengths**2 - 1) / (24 * squares)
-        else:
-            offsets, outer = np.sqrt(0.15) * lengths, np.full(lengths.shape, 5 / 18)
-        sign = np.where(middles < target, 1.0, -1.0)
-        left, centre, right = (
-            self._tail(middles + side * offsets, sign) for side in (-1, 0, 1)
-        )
-        panels = lengths * (outer * (left**2 + right**2) + (1 - 2 * outer) * centre**2)
-        # Within the cell of a fractional target, part lies on the other side of it.
-        crossing = np.clip(
-            np.where(sign > 0, knots[..., 1:] - target, target - knots[..., :-1]), 0, 1
-        )
-        panels += crossing * (1 - 2 * centre)
-        return panels.sum(axis=(1, 2)) + np.abs(y - target)[:, 0, 0]

@@ -70,12 +70,8 @@ class Pool(Block):
     def _merge(self, parts: Sequence[Atoms]) -> Atoms:
         labels, first = [], 0
         for part in parts:
-            own = (
-                np.zeros(part.values.shape[-1])
-                if part.members is None
-                else part.members
-            )
-            labels.append(first + np.unique(own, return_inverse=True)[1])
+            own = 0 if part.members is None else part.members
+            labels.append(np.full(part.values.shape[-1], first) + own)
             first = labels[-1].max() + 1
         values = np.concatenate([part.values for part in parts], axis=-1)
         weights, stop = np.empty_like(values[:, 0]), 0
@@ -93,6 +89,12 @@ class Pool(Block):
         if self.discrete:
             return self._merged
         return self._merge([block.atoms(joint) for block in self.blocks])
+
+    def rule(self, cuts: Sequence[Floats] = (), spacing: float = 0.4) -> Atoms:
+        if self.discrete:
+            return self._merged
+        # One part's steps fall between another's nodes, so they must be smaller.
+        return self._merge([block.rule(cuts, spacing / 2) for block in self.blocks])
 
     def marginal(self, j: int) -> "Pool":
         return Pool(

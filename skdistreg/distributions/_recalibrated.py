@@ -4,6 +4,7 @@ The new cdf is R of the old one. That keeps the values that the target can take,
 order of any two forecasts, and the effect of an offset or a change of units.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -12,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._checks import Floats
-from ._arrays import TINY, Bools, accumulate, safe_log, take_rows
+from ._arrays import TINY, Bools, invert_weights, safe_log, sort_order, take_rows
 from ._atoms import Atoms
 from ._block import Block
 from ._curve import Curve
@@ -101,32 +102,31 @@ class Recalibrated(Block):
     def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
         return self.block.snap(y, tolerance)
 
+    def _reweighted(self, atoms: Atoms) -> Atoms:
+        """Return the atoms in rising order, which loses track of their members."""
+        values, _, cumulative = atoms.ordered
+        return Atoms.at_levels(values, self.levels.below(cumulative[:, 0]))
+
     @cached_property
     def _sorted(self) -> Atoms:
-        """The atoms in rising order, which loses track of their members."""
-        values, _, cumulative = self.block.atoms().ordered
-        return Atoms(values, self._weights(cumulative[:, 0]))
+        return self._reweighted(self.block.atoms())
 
-    def _weights(self, cumulative: Floats) -> Floats:
-        return np.diff(self.levels.below(cumulative), prepend=0.0).clip(0)
-
-    @cached_property
-    def _unsorted(self) -> Atoms:
-        atoms = self.block.atoms()
-        order = np.argsort(atoms.values[:, 0], kind="stable")
-        cumulative = accumulate(np.take_along_axis(atoms.weights, order, 1))
-        weights = np.empty_like(cumulative)
-        np.put_along_axis(weights, order, self._weights(cumulative), 1)
-        return Atoms(atoms.values, weights, atoms.members)
+    def rule(self, cuts: Sequence[Floats] = (), spacing: float = 0.4) -> Atoms:
+        if self.discrete:
+            return self._sorted
+        bends = np.tile(getattr(self.levels, "cuts", ()), (self.n_rows, 1, 1))
+        return self._reweighted(self.block.rule([*cuts, bends], spacing))
 
     def atoms(self, joint: bool = False) -> Atoms:
-        return self._unsorted
-
-    def mean(self) -> Floats:
-        return self.support.clip(self._sorted.mean()[..., None])[..., 0]
+        atoms = self.block.atoms()
+        values, order = sort_order(atoms.values)
+        ordered = Atoms(values, atoms.weights.take(order[:, 0]))
+        weights = np.empty(atoms.weights.shape)
+        weights.put(order, self._reweighted(ordered).weights)
+        return Atoms(atoms.values, weights, atoms.members)
 
     def variance(self) -> Floats:
-        return self._sorted.variance()
+        return self._fine_rule().variance()
 
     def variance_components(self) -> tuple[Floats, Floats]:
         """Split the new variance in the proportions of the old one."""
@@ -135,9 +135,6 @@ class Recalibrated(Block):
         with np.errstate(invalid="ignore"):  # the old variance need not exist
             model = variance * np.nan_to_num(model / np.maximum(noise + model, TINY))
         return variance - model, model
-
-    def crps(self, y: Floats) -> Floats:
-        return self._sorted.crps(y)
 
     def draws(self) -> Draws:
         """Return the same forecast as weighted draws, if it is discrete."""
@@ -169,12 +166,15 @@ def recalibrate_draws(
     stays, and with it the dependence between the outputs.
     """
     atoms = block.atoms()
-    order = np.argsort(atoms.values, kind="stable")
-    weights = np.take_along_axis(atoms.weights[:, None], order, -1)
-    levels = np.cumsum(weights, -1) - weights / 2
+    ordered, order = sort_order(atoms.values)
+    weights = np.broadcast_to(atoms.weights[:, None], order.shape).take(order)
+    cumulative = np.cumsum(weights, -1)
+    levels = cumulative - weights / 2
     for j, level_map in enumerate(maps):
         levels[:, j] = level_map.inverse(levels[:, j].clip(0, 1))
-    values = take_rows(atoms.quantile(levels), np.argsort(order))
+    values = np.empty(order.shape)
+    cumulative /= cumulative[..., -1:].copy()
+    values.put(order, take_rows(ordered, invert_weights(cumulative, levels)))
     unit = block.unit if isinstance(block, Draws) else typical_size(atoms)
     moved = Atoms(values, atoms.weights, atoms.members)
     return Draws.of(moved, block, smoothing=smoothing, unit=unit)

@@ -1,7 +1,5 @@
 """A continuous forecast seen through a rising curve, then rounded and clipped."""
 
-from functools import cached_property
-
 import numpy as np
 
 from .._checks import Floats
@@ -11,18 +9,16 @@ from ._block import Block
 from ._curve import Curve
 from ._draws import Draws
 from ._mapped import Mapped
+from ._outline import Outline, outline_levels
 from ._pool import Pool
 from ._support import Support
-
-_EXACT_CELLS = 48  # whole numbers around the median whose masses come from the cdf
-_SMALLEST_MASS = 1e-290
 
 
 class Warped(Mapped):
     """The distribution of ``support.apply(curve(Z))``, where ``block`` forecasts Z.
 
     The curve has no level piece, and None stands for the identity. The cdf, quantiles
-    and density are exact. Moments and the CRPS come from the latent's quadrature.
+    and density are exact. Moments and the CRPS come from quadrature.
     """
 
     def __init__(self, block: Block, curve: Curve | None, support: Support) -> None:
@@ -56,45 +52,34 @@ class Warped(Mapped):
         mass = np.where(below < 0.5, self.cdf(y) - below, from_above)[:, 0]
         # Where a mass underflows, the density stands in for it and keeps it finite.
         is_mass = (support.at_bound(y) | support.integer)[:, 0]
-        logs = np.where(is_mass & (mass > _SMALLEST_MASS), safe_log(abs(mass)), logs)
+        logs = np.where(is_mass & (mass > TINY), safe_log(abs(mass)), logs)
         return np.where(support.contains(y)[:, 0], logs, -np.inf)
 
-    @cached_property
-    def _rule(self) -> Atoms:
-        return super().atoms(False)
+    def outline(self, spacing: float) -> Outline | None:
+        own = self.block.outline(spacing)
+        if own is None and self.support.integer and self.n_outputs == 1:
+            # Rounded atoms would be coarse across the steps that rounding makes.
+            own = Outline(self.block.quantile(outline_levels(spacing)), self.block.cdf)
+        if own is None:
+            return None
+        knots = self._to_target(self.block.support.clip(own.knots))
+        return Outline(knots, lambda y: own.cdf(self._to_latent(y)))
 
     def atoms(self, joint: bool = False) -> Atoms:
-        if joint:
-            return super().atoms(True)
-        return (
-            self._cells if self.support.integer and self.n_outputs == 1 else self._rule
-        )
+        if self.n_outputs > 1 or not self.support.integer:
+            return super().atoms(joint)
+        rule = self.rule(spacing=0.2)
+        whole, upward = np.divmod(rule.values, 1.0)  # shared, it keeps the mean
+        values = self.support.clip(np.concatenate([whole, whole + (upward > 0)], -1))
+        shares = np.concatenate([1 - upward, upward], axis=-1)[:, 0]
+        return Atoms(values, np.tile(rule.weights, 2) * shares)
 
-    @cached_property
-    def _cells(self) -> Atoms:
-        """A rule with the exact masses of the likeliest whole numbers.
-
-        Quadrature is coarse across the steps that rounding makes.
-        """
-        rule, median = self._rule, self.quantile(np.array([0.5]))
-        first = np.maximum(median - _EXACT_CELLS // 2, self.support.lower)
-        cells = first + np.arange(_EXACT_CELLS)
-        edges = np.concatenate([first - 1, cells], axis=-1)
-        cumulative = self.cdf(edges)[:, 0]
-        weights = np.zeros(rule.weights.shape)
-        for outside, mass in [
-            (rule.values < first, cumulative[:, :1]),
-            (rule.values > cells[..., -1:], self.sf(cells[..., -1:])[:, 0]),
-        ]:
-            shares = rule.weights * outside[:, 0]
-            weights += shares / np.maximum(shares.sum(1, keepdims=True), TINY) * mass
-        weights = np.hstack([np.maximum(np.diff(cumulative), 0.0), weights])
-        values = np.concatenate([self.support.clip(cells), rule.values], axis=-1)
-        return Atoms(values, weights / weights.sum(1, keepdims=True))
+    def variance(self) -> Floats:
+        return self._fine_rule().variance()
 
     def variance_components(self) -> tuple[Floats, Floats]:
-        total = np.add(*self.atoms().variance_components())
-        between = np.minimum(self._rule.variance_components()[1], total)
+        total = self.variance()
+        between = np.minimum(super().atoms().variance_components()[1], total)
         return total - between, between
 
 

@@ -22,8 +22,16 @@ ESTIMATORS = {
 }
 
 
-def check_folder(folder, rtol):
-    """Compare every model in a folder with its forecasts, and return their classes."""
+# These hold Gaussian mixtures, whose moments and CRPS come from a quadrature.
+MIXTURES = "dense-array", "ensemble", "mdn", "pooled", "residual"
+
+
+def check_folder(folder, rtol, mixtures_tol=0.0):
+    """Compare every model in a folder with its forecasts, and return their classes.
+
+    Beyond rounding, `MIXTURES` may move by ``mixtures_tol``: of the 90% interval's
+    width for values, and as it is for probabilities and log densities.
+    """
     kinds = set()
     for record in sorted(Path(folder).glob("*.json")):
         X, expected = table_for(record.stem), json.loads(record.read_text())
@@ -31,10 +39,13 @@ def check_folder(folder, rtol):
         pickled = pickle.loads(record.with_suffix(".pkl").read_bytes())
         for model in saved, pickled:
             for key, values in forecasts(model, X).items():
-                message = f"{record.stem}: {key}"
-                np.testing.assert_allclose(
-                    values, expected[key], rtol=rtol, atol=rtol, err_msg=message
-                )
+                slack = mixtures_tol * record.stem.startswith(MIXTURES)
+                if slack and not key.startswith(("cdf", "logpdf")):
+                    ends = skdistreg.predict_dist(model, X[:6]).interval(0.9)
+                    slack *= np.ptp(ends, axis=1).reshape(6, -1).min(axis=1)
+                    slack = slack.reshape(-1, *[1] * (values.ndim - 1))
+                close = np.isclose(values, expected[key], rtol=rtol, atol=rtol + slack)
+                assert close.all(), f"{record.stem}: {key}, {values}, {expected[key]}"
             clone(model)  # fails if a new parameter has no migration
             if "streamed" in record.stem:
                 assert model.partial_fit(X, make_inputs()[1]).n_iter_ == 3
@@ -45,7 +56,8 @@ def check_folder(folder, rtol):
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_models_of_every_released_format_forecast_as_they_did(number):
     # From format 3 on, some layers run in float32, whose rounding differs by processor.
-    kinds = check_folder(HERE / f"stored/format{number}", 1e-6 if number < 3 else 1e-4)
+    rtol = 1e-6 if number < 3 else 1e-4
+    kinds = check_folder(HERE / f"stored/format{number}", rtol, mixtures_tol=1e-3)
     assert kinds, "Run tests/persistence/make_stored_models.py for a new format."
     assert number < FORMAT or kinds == ESTIMATORS
 

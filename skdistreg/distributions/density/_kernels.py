@@ -15,6 +15,7 @@ from .._arrays import (
     binary_unit,
     invert_weights,
     pieces,
+    run_ends,
     safe_log,
     take_rows,
     weighted_sum,
@@ -33,7 +34,7 @@ _PILOT_LEVELS = (0.5 + np.arange(128) * (np.sqrt(5) - 1) / 2) % 1
 
 def _bell(squares: Floats, multiple: float) -> Floats:
     # exp is slow where it underflows
-    return np.exp(np.maximum(squares * (-0.5 / multiple**2), -600.0))
+    return np.exp((squares * (-0.5 / multiple**2)).clip(-600.0, 0.0))
 
 
 class Kernels:
@@ -65,6 +66,13 @@ class Kernels:
         self.widths, self.centre, self.spread = rule(values, pilot, draws.unit)
         if support.integer:  # let the tail reach the neighbouring whole numbers
             self.spread = np.maximum(self.spread, 0.5)
+            # Their kernels are dear, so each run of equal ones is merged.
+            ends = run_ends((np.diff(values) != 0) | (np.diff(self.widths) != 0))
+            self.values, self.widths, total = (
+                take_rows(own, ends)
+                for own in (values, self.widths, self.weights.cumsum(axis=1))
+            )
+            self.weights = np.diff(total, prepend=0.0)
 
         margin = 0.5 * support.integer
         low, high = support.lower.item() + margin, support.upper.item() - margin
