@@ -36,20 +36,21 @@ class MixtureTable:
         (p, g), c = knots.shape, means.shape[1]
         ends = np.hstack([knots[:, 1:], knots[:, -1:]])
         densities = np.zeros((len(_POWERS), p * g))
-        for rows in pieces(p, 4 * g * c):
+        for rows in pieces(p, 3 * g * c):
             meets = starts[rows, None] < ends[rows, :, None]
             meets &= knots[rows, :, None] < stops[rows, None]
-            pairs = np.flatnonzero(meets) + rows.start * g * c
+            pairs = meets.ravel().nonzero()[0] + rows.start * g * c
             cells = pairs // c
             own = pairs - (cells - cells // g) * c
             widths = scales.take(own)
             radii = self.lengths.take(cells) / (2 * widths)
             scores = (knots.take(cells) - means.take(own)) / widths + radii
             # A log density is a parabola in the node, so one product gives them all.
-            heights = np.log(weights.take(own) * radii + TINY) - scores * scores / 2
-            parabolas = np.array([heights, -scores * radii, -0.5 * radii * radii])
-            logs = _POWERS[:, :3] @ parabolas
-            firsts = np.flatnonzero(cells != np.roll(cells, 1))
+            parabolas = np.empty((3, len(pairs)))
+            parabolas[0] = np.log(weights.take(own) * radii + TINY) - scores**2 / 2
+            parabolas[1], parabolas[2] = scores * radii, radii**2
+            logs = _POWERS[:, :3] * [1, -1, -0.5] @ parabolas
+            firsts = np.concatenate([[True], cells[1:] != cells[:-1]]).nonzero()[0]
             sums = np.add.reduceat(np.exp(logs, out=logs), firsts, axis=1)
             densities[:, cells[firsts]] = sums
         self.terms = _INTEGRAL @ densities  # the powers, and then all rows' cells
@@ -101,6 +102,7 @@ def _lay_knots(starts: Floats, stops: Floats, strides: Floats) -> Floats:
     """Step upwards, each time as far as all components (c, p) in reach allow."""
     knots, last = [starts.min(axis=0)], stops.max(axis=0)
     while ((x := knots[-1]) < last).any():
-        allowed = np.where(x < stops, np.maximum(x + strides, starts), last)
+        np.putmask(starts, stops <= x, np.inf)  # those that are passed allow anything
+        allowed = np.maximum(x + strides, starts)
         knots.append(np.minimum(allowed.min(axis=0), last))
     return np.stack(knots, axis=1)
