@@ -47,8 +47,8 @@ def read_array(values: object, name: str) -> NDArray:
         raise ValueError(f"{name} must be an array of numbers: {error}") from error
 
 
-def check_finite(values: ArrayLike, name: str) -> Floats:
-    """Return ``values`` as a float64 array without NaN or infinity."""
+def check_finite(values: ArrayLike, name: str, gaps: bool = False) -> Floats:
+    """Return ``values`` as a float64 array without infinity, or NaN unless ``gaps``."""
     array = read_array(values, name)
     if array.dtype.kind in "mM" and np.isnat(array).any():
         raise ValueError(f"{name} contains missing values (NaT).")
@@ -58,16 +58,18 @@ def check_finite(values: ArrayLike, name: str) -> Floats:
         array = np.asarray(array, dtype=np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}.") from error
-    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+    known = array[~np.isnan(array)] if gaps else array
+    if known.size and not (np.isfinite(known.min()) and np.isfinite(known.max())):
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
 
 
-def read_target(y: object, name: str = "y") -> NDArray[np.floating]:
+def read_target(y: object, name: str = "y", gaps: bool = False) -> NDArray[np.floating]:
     """Return targets of any shape as finite floats: the one way in for all targets.
 
     float32 stays float32, so that a caller can compare it with a bound in its own
-    precision. Everything else becomes float64.
+    precision. Everything else becomes float64. With ``gaps``, a 2-D y may hold NaN for
+    an output that was not observed.
     """
     if y is None:
         raise ValueError(
@@ -86,13 +88,13 @@ def read_target(y: object, name: str = "y") -> NDArray[np.floating]:
         raise ValueError(
             f"{name} must hold real numbers, not text, dates or durations."
         )
-    checked = check_finite(array, name)
+    checked = check_finite(array, name, gaps and array.ndim == 2)
     return array if array.dtype == np.float32 else checked
 
 
-def read_target64(y: object, name: str = "y") -> Floats:
+def read_target64(y: object, name: str = "y", gaps: bool = False) -> Floats:
     """Return `read_target` of y, in float64."""
-    return np.asarray(read_target(y, name), dtype=np.float64)
+    return np.asarray(read_target(y, name, gaps), dtype=np.float64)
 
 
 def check_levels(levels: ArrayLike, name: str) -> Floats:
@@ -125,6 +127,14 @@ def check_sample_weight(
         raise ValueError(f"{name} must not be negative.")
     if not np.any(weight):
         raise ValueError(f"{name} needs at least one weight that is not zero.")
+    return weight
+
+
+def observed_weights(sample_weight: ArrayLike | None, observed: NDArray) -> Floats:
+    """Return the rows' weights in each column of a mask (n, k), and 0 outside it."""
+    weight = check_sample_weight(sample_weight, len(observed))[:, None] * observed
+    if not weight.any():
+        raise ValueError("There is nothing to score: too many of the targets are NaN.")
     return weight
 
 

@@ -7,9 +7,10 @@ from typing import Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from .._censoring import is_censored
-from .._checks import Floats, Seed, check_sample_weight, read_target64
+from .._checks import Floats, Seed, observed_weights, read_target64
 from .._table import TableLike
 from .._table._observed import check_row_order
 from ..distributions import Distribution
@@ -23,16 +24,18 @@ def mean_score(
     y: ArrayLike,
     sample_weight: ArrayLike | None,
 ) -> float:
-    """Average ``score(dist, y)`` over the rows of positive weight."""
+    """Average ``score(dist, y)`` over the rows that have a weight and a target."""
     # Only the likelihood has a meaning for a range.
     takes_ranges = is_censored(y) and score is Distribution.logpdf
-    targets = np.asarray(y) if takes_ranges else read_target64(y)
+    targets = np.asarray(y) if takes_ranges else read_target64(y, gaps=True)
     shape = (len(dist), *output_shape(dist))
     one_column = [shape[:1], (len(dist), 1)] if count_outputs(dist) == 1 else []
     if targets.shape not in [shape, *one_column]:
         raise ValueError(f"y must have shape {shape}, got {targets.shape}.")
     targets = targets.reshape(shape)
-    weight = check_sample_weight(sample_weight, len(dist))
+    gaps = np.zeros(shape, dtype=bool) if takes_ranges else np.isnan(targets)
+    observed = ~gaps.reshape(len(dist), count_outputs(dist))
+    weight = observed_weights(sample_weight, observed).max(axis=1)
     if not weight.all():
         used = weight > 0
         dist, targets, weight = dist[used], targets[used], weight[used]
@@ -167,7 +170,7 @@ class ForecasterMixin(RegressorMixin, ABC):
         X : array-like of shape (n, n_features)
             The rows to forecast.
         y : array-like of shape (n,) or (n, k)
-            The observed targets.
+            The observed targets. In a 2-D y, NaN leaves that output of that row out.
         sample_weight : array-like of shape (n,), default=None
             Weights of the rows.
 
@@ -177,7 +180,17 @@ class ForecasterMixin(RegressorMixin, ABC):
             It judges the means alone; :meth:`score_crps` judges the whole forecast.
         """
         check_row_order(X, {"y": y, "sample_weight": sample_weight})
-        return super().score(X, read_target64(y), sample_weight)
+        targets = read_target64(y, gaps=True)
+        if not np.isnan(targets).any():
+            return super().score(X, targets, sample_weight)
+        means = self.predict(X).reshape(targets.shape)
+        weights = observed_weights(sample_weight, ~np.isnan(targets))
+        scores = [
+            r2_score(np.nan_to_num(own), mean, sample_weight=weight)
+            for own, mean, weight in zip(targets.T, means.T, weights.T, strict=True)
+            if weight.any()
+        ]
+        return float(np.mean(scores))
 
     def score_nll(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -192,7 +205,7 @@ class ForecasterMixin(RegressorMixin, ABC):
         X : array-like of shape (n, n_features)
             The rows to forecast.
         y : array-like of shape (n,) or (n, k)
-            The observed targets.
+            The observed targets. In a 2-D y, NaN leaves that output of that row out.
         sample_weight : array-like of shape (n,), default=None
             Weights of the rows.
 
@@ -214,7 +227,7 @@ class ForecasterMixin(RegressorMixin, ABC):
         X : array-like of shape (n, n_features)
             The rows to forecast.
         y : array-like of shape (n,) or (n, k)
-            The observed targets.
+            The observed targets. In a 2-D y, NaN leaves that output of that row out.
         sample_weight : array-like of shape (n,), default=None
             Weights of the rows.
 

@@ -22,10 +22,12 @@ from .._checks import (
     read_target64,
 )
 from ._above import Above
+from ._affine import Affine
 from ._arithmetic import Arithmetic
 from ._arrays import Ints, number_labels
 from ._block import Block, log_probability, range_levels, true_std
 from ._convolution import N_POINTS
+from ._outputs import select_outputs, sum_outputs
 from ._quantiles import Quantiles
 from ._shortest import shortest_interval
 from ._sources import Built, conditioned, given_draws, given_normals
@@ -45,6 +47,10 @@ class Distribution(Arithmetic):
     below are those for a 1-D target; a 2-D target adds a last axis of k outputs to
     all but ``logpdf``, ``pdf`` and ``crps``, which are joint. Rows are computed in
     chunks on demand, so memory follows the size of the answer.
+
+    For a 2-D target, NaN in a 2-D ``y`` marks an output that was not observed. The
+    joint results are then those of the row's other outputs. A result is NaN if none of
+    the outputs that it describes was observed.
 
     Examples
     --------
@@ -204,6 +210,45 @@ class Distribution(Arithmetic):
                 f"j must be below the number of outputs, {self._n_outputs}, got {j}."
             )
         return self._map(methodcaller("marginal", j))
+
+    def combine_outputs(self, weights: ArrayLike | None = None) -> Self:
+        """Return the forecast of the weighted sum of each row's outputs.
+
+        It follows their dependence. It is exact for draws, and for Gaussian mixtures
+        without bounds, whole numbers or a transform. Any other forecast is represented
+        by some hundreds of fixed draws, which do not reach its far tails.
+
+        Parameters
+        ----------
+        weights : array-like of shape (k,) or (n, k), default=None
+            A factor of any sign for each output, or for each row and output. By default
+            the outputs are simply added.
+
+        Returns
+        -------
+        Distribution
+            Of length n. Its results have no output axis.
+
+        Examples
+        --------
+        >>> from skdistreg.distributions import Distribution
+        >>> dist = Distribution.from_normal([[10, 20]], [[3, 4]])
+        >>> total = dist.combine_outputs()
+        >>> total.mean(), total.std()
+        (array([30.]), array([5.]))
+        >>> dist.combine_outputs([-1, 1]).sf(0).round(3)  # the second is the larger
+        array([0.977])
+        """
+        if weights is None:
+            return self._map(sum_outputs)
+        factors, shape = read_target64(weights, "weights"), (len(self), self._n_outputs)
+        if factors.shape not in [shape, shape[1:]]:
+            raise ValueError(
+                f"weights must have shape {shape[1:]} or {shape}, with one for each "
+                f"output, got {factors.shape}."
+            )
+        factors = np.broadcast_to(factors.copy(), shape)[..., None]
+        return self._map(Affine, factor=factors)._map(sum_outputs)
 
     def given_above(self, value: ArrayLike) -> Self:
         """Return the forecasts given that each target is strictly above a value.
@@ -526,8 +571,8 @@ class Distribution(Arithmetic):
             The score of this very distribution, with no fair correction. Lower is
             better.
         """
-        targets = self._per_row(read_target64(y))
-        return self._collect(lambda block, rows: block.crps(targets[rows]))
+        targets = self._per_row(self._read(y))
+        return self._joint(lambda block, own: block.crps(own), targets)
 
     def pit(self, y: ArrayLike, random_state: Seed = None) -> Floats:
         """Return the probability integral transform, randomised at point masses.
@@ -549,9 +594,11 @@ class Distribution(Arithmetic):
         if is_censored(y):
             lower, upper = self._ranges(y).T[..., None, None]
         else:
-            lower = upper = self._per_row(read_target64(y))[..., None]
+            lower = upper = self._per_row(self._read(y))[..., None]
         shares = check_generator(random_state).random(lower.shape)
-        given = _given_entry(y)
+        given, missing = _given_entry(y), np.isnan(lower)
+        shares[missing] = np.nan
+        lower, upper = (np.where(missing, 0.0, end) for end in (lower, upper))
 
         def compute(block: Block, rows: Ints) -> Floats:
             below, up_to = range_levels(given(block, rows), lower[rows], upper[rows])
@@ -600,6 +647,9 @@ class Distribution(Arithmetic):
             )
         return np.broadcast_to(given, n).reshape(n, 1, 1)
 
+    def _read(self, y: ArrayLike) -> Floats:
+        return read_target64(y, gaps=bool(self._outputs))
+
     def _per_row(self, y: Floats) -> Floats:
         """Return one target for each row, (n, k)."""
         n, k = len(self), self._n_outputs
@@ -625,15 +675,33 @@ class Distribution(Arithmetic):
         self, function: Callable[[Block, Floats], Floats], y: ArrayLike, joint: bool
     ) -> Floats:
         """Evaluate a function of targets, at one per row or on a grid."""
-        values = read_target64(y)
+        values = self._read(y)
         is_grid = values.ndim == 2 and len(values) in (1, len(self)) and values.shape[1]
         if is_grid and not self._outputs:
             shape = values.shape[1:]
             points = np.broadcast_to(values[:, None], (len(self), 1, *shape))
-        else:
-            shape = () if joint else self._outputs
-            points = self._per_row(values)[..., None]
-        return self._collect(lambda block, rows: function(block, points[rows]), *shape)
+            return self._collect(lambda b, rows: function(b, points[rows]), *shape)
+        points = self._per_row(values)[..., None]
+        if joint:
+            return self._joint(function, points)
+        known = np.nan_to_num(points)
+        results = self._collect(
+            lambda b, rows: function(b, known[rows]), *self._outputs
+        )
+        return np.where(np.isnan(points).reshape(results.shape), np.nan, results)
+
+    def _joint(self, function: Callable[[Block, Floats], Floats], y: Floats) -> Floats:
+        """Evaluate a function (n,) of the observed ones among targets (n, k, ...)."""
+        observed = ~np.isnan(y).reshape(y.shape[:2])
+        if observed.all():
+            return self._collect(lambda block, rows: function(block, y[rows]))
+        results = np.full(len(self), np.nan)
+        patterns, labels = np.unique(observed, axis=0, return_inverse=True)
+        for i in np.flatnonzero(patterns.any(axis=1)):
+            rows, columns = labels.ravel() == i, np.flatnonzero(patterns[i])
+            part = self[rows]._map(partial(select_outputs, columns=columns))
+            results[rows] = part._joint(function, y[rows][:, columns])
+        return results
 
 
 def _given_entry(y: object) -> Callable[[Block, Ints], Block]:

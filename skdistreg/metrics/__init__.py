@@ -2,8 +2,9 @@
 
 Rows come first. ``weights`` belong to draws and are normalised in each row;
 ``sample_weight`` belongs to rows. With ``y_true`` of shape (n, k), forecasts have a
-last axis of k too: :func:`energy_score` judges the outputs jointly, and the other
-scores average over them.
+last axis of k too: :func:`energy_score` and :func:`variogram_score` judge the outputs
+jointly, and the other scores average over them. NaN in such a ``y_true`` marks an
+output that was not observed, and the row's other outputs still count.
 
 The scorers, for ``scoring=``, take a fitted model instead and judge its distribution.
 """
@@ -15,6 +16,7 @@ from ._draws import (
     crps_skill_score,
     energy_score,
     threshold_weighted_crps_score,
+    variogram_score,
 )
 from ._quantiles import coverage_score, interval_score, interval_width, pinball_score
 from ._scorers import (
@@ -27,6 +29,7 @@ from ._scorers import (
     make_pinball_scorer,
     make_threshold_weighted_crps_scorer,
     nll_scorer,
+    variogram_scorer,
 )
 
 Scorer.__module__ = __name__  # pickles name the public path
@@ -52,4 +55,6 @@ __all__ = [
     "pinball_score",
     "pit_values",
     "threshold_weighted_crps_score",
+    "variogram_score",
+    "variogram_scorer",
 ]

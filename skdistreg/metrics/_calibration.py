@@ -1,12 +1,14 @@
 """Calibration of draws, from the probability integral transform (PIT)."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, Seed, check_generator, check_sample_weight
+from .._checks import Floats, Seed, check_generator
 from ..distributions import Distribution
 from ..distributions._internal import count_outputs
-from ._inputs import check_targets, map_rows
+from ._inputs import check_targets, map_rows, observed_outputs
 
 
 def pit_values(
@@ -53,18 +55,21 @@ def pit_values(
                 f"y_true must have a target for each row and output, {shape}, got "
                 f"{np.shape(y_true)}."
             )
-        return samples.pit(y, rng).reshape(np.shape(y_true))
+        values = samples.pit(np.nan_to_num(y), rng).reshape(y.shape)
+    else:
+        values = map_rows(partial(_position, rng=rng), y, samples, weights)
+    return np.where(np.isnan(y), np.nan, values).reshape(np.shape(y_true))
 
-    def position(y: Floats, draws: Floats, probabilities: Floats | None) -> Floats:
-        if probabilities is None:
-            probabilities = np.full(draws.shape[-1], 1 / draws.shape[-1])
-        below = np.vecdot(draws < y[..., None], probabilities)
-        tied = np.vecdot(draws == y[..., None], probabilities)
-        own = np.vecdot(probabilities, probabilities)
-        return (below + rng.random(y.shape) * (tied + own)) / (1 + own)
 
-    values = map_rows(position, y, samples, weights)
-    return values.reshape(np.shape(y_true))
+def _position(
+    y: Floats, draws: Floats, probabilities: Floats | None, rng: np.random.Generator
+) -> Floats:
+    if probabilities is None:
+        probabilities = np.full(draws.shape[-1], 1 / draws.shape[-1])
+    below = np.vecdot(draws < y[..., None], probabilities)
+    tied = np.vecdot(draws == y[..., None], probabilities)
+    own = np.vecdot(probabilities, probabilities)
+    return (below + rng.random(y.shape) * (tied + own)) / (1 + own)
 
 
 def calibration_error(
@@ -102,11 +107,12 @@ def calibration_error(
     0.5
     """
     y = check_targets(y_true)
-    weight = check_sample_weight(sample_weight, len(y))
     pit = pit_values(y, samples, weights=weights, random_state=random_state)
-    order = pit.argsort(axis=0)
-    edges = np.pad(np.sort(pit, axis=0), [(1, 1), (0, 0)], constant_values=(0, 1))
-    curve = np.pad(weight[order].cumsum(axis=0) / weight.sum(), [(1, 0), (0, 0)])
-    # The curve is flat between edges, and t|t| / 2 is the integral of |t|.
-    start, stop = edges[:-1] - curve, edges[1:] - curve
-    return float((stop * abs(stop) - start * abs(start)).sum(axis=0).mean() / 2)
+    areas = []
+    for j, rows, weight in observed_outputs(y, sample_weight):
+        edges = np.r_[0, np.sort(pit[rows, j]), 1]
+        curve = np.r_[0, weight[pit[rows, j].argsort()].cumsum() / weight.sum()]
+        # The curve is flat between edges, and t|t| / 2 is the integral of |t|.
+        start, stop = edges[:-1] - curve, edges[1:] - curve
+        areas.append(np.sum(stop * abs(stop) - start * abs(start)) / 2)
+    return float(np.mean(areas))

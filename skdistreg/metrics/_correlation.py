@@ -58,7 +58,7 @@ def error_correlation(y_true: ArrayLike, dist: Distribution, *, by: ArrayLike) -
     """
     if not isinstance(dist, Distribution):
         raise ValueError(f"dist must be a Distribution, got {type(dist).__name__}.")
-    y = check_targets(y_true)
+    y = check_targets(y_true, gaps=False)
     if count_outputs(dist) > 1 or y.shape != (len(dist), 1):
         raise ValueError(
             f"error_correlation needs one target for each of the {len(dist)} rows, got "

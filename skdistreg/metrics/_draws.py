@@ -6,10 +6,10 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, check_fair, check_sample_weight
+from .._checks import Floats, check_fair, check_finite
 from .._threads import one_thread
 from ..distributions._internal import Atoms, energy_terms, marginal_crps, sorted_crps
-from ._inputs import average, check_targets, map_rows
+from ._inputs import average, check_targets, map_rows, observed_outputs
 
 _MIN_PAIR_MASS = 1e-9  # dividing by less would magnify rounding errors into the score
 
@@ -55,10 +55,9 @@ def crps_score(
     >>> crps_score([3.0], [[0.0, 1.0, 2.0, 5.0]], fair=False)
     1.0
     """
-    score = partial(_crps, fair=fair)
-    return average(
-        map_rows(score, check_targets(y_true), samples, weights), sample_weight
-    )
+    y = check_targets(y_true)
+    scores = map_rows(partial(_crps, fair=fair), y, samples, weights)
+    return average(scores, sample_weight, ~np.isnan(y))
 
 
 def energy_score(
@@ -95,7 +94,61 @@ def energy_score(
     """
     y = check_targets(y_true)
     score = partial(_crps if y.shape[1] == 1 else _energy, fair=fair)
-    return average(map_rows(score, y, samples, weights), sample_weight)
+    scores = map_rows(score, y, samples, weights).reshape(-1, 1)
+    return average(scores, sample_weight, np.asarray(~np.isnan(y).all(axis=1))[:, None])
+
+
+def variogram_score(
+    y_true: ArrayLike,
+    samples: ArrayLike,
+    *,
+    p: float = 0.5,
+    weights: ArrayLike | None = None,
+    fair: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Mean variogram score of joint draws; lower is better.
+
+    It adds ``(|y_i - y_j|^p - E|X_i - X_j|^p)^2`` over all ordered pairs of outputs. So
+    it is far more sensitive to their dependence than :func:`energy_score`, and blind to
+    an error that they all share. The outputs should have comparable units.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n, k)
+        Observed targets, of at least two outputs.
+    samples : array-like of shape (n, m, k)
+        Joint draws from each row's forecast.
+    p : float, default=0.5
+        The order of the variogram, above 0.
+    weights, sample_weight
+        As in :func:`crps_score`.
+    fair : bool, default=True
+        Whether to take out the variance that few independent draws add to each mean,
+        so that they score as well as many. Otherwise the draws are the forecast.
+
+    Returns
+    -------
+    float
+        The mean score.
+
+    References
+    ----------
+    - M. Scheuerer and T. M. Hamill, "Variogram-based proper scoring rules for
+      probabilistic forecasts of multivariate quantities", Monthly Weather Review 143,
+      2015.
+
+    Examples
+    --------
+    >>> from skdistreg.metrics import variogram_score
+    >>> variogram_score([[0, 1]], [[[0, 4], [9, 0]]], fair=False)
+    4.5
+    """
+    if (order := check_finite(p, "p")).ndim or order <= 0:
+        raise ValueError(f"p must be one number above 0, got {p!r}.")
+    y = check_targets(y_true)
+    score = partial(variogram, p=float(order), fair=fair)
+    return average_pairs(map_rows(score, y, samples, weights), y, sample_weight)
 
 
 def threshold_weighted_crps_score(
@@ -146,9 +199,8 @@ def threshold_weighted_crps_score(
         y, draws = y.clip(lower, upper), draws.clip(lower, upper)
         return _crps(y, draws, probabilities, fair=fair)
 
-    return average(
-        map_rows(score, check_targets(y_true), samples, weights), sample_weight
-    )
+    y = check_targets(y_true)
+    return average(map_rows(score, y, samples, weights), sample_weight, ~np.isnan(y))
 
 
 def crps_skill_score(
@@ -189,7 +241,6 @@ def crps_skill_score(
     0.5
     """
     y = check_targets(y_true)
-    row_weight = check_sample_weight(sample_weight, len(y))
     pool = None if y_train is None else check_targets(y_train, "y_train")
     if pool is not None and pool.shape[1] != y.shape[1]:
         raise ValueError(
@@ -197,20 +248,25 @@ def crps_skill_score(
         )
 
     scores = map_rows(partial(_crps, fair=fair), y, samples, weights)
-    skills = []
-    for j in range(y.shape[1]):
-        own = average(scores[:, j], row_weight)
-        values = None if pool is None else pool[:, j]
-        skills.append(skill(own, y[:, j], row_weight, values))
+    skills = [
+        skill(scores[rows, j], y[rows, j], weight, None if pool is None else pool[:, j])
+        for j, rows, weight in observed_outputs(y, sample_weight)
+    ]
     return float(np.mean(skills))
 
 
 @one_thread()
-def skill(own: float, y: Floats, weight: Floats, pool: Floats | None = None) -> float:
-    """Compare a mean CRPS with that of forecasting ``pool``, or y itself, always."""
-    y, weight = y[weight > 0], weight[weight > 0]
-    pool, pool_weight = (y, weight) if pool is None else (pool, np.ones(len(pool)))
-    reference = average(marginal_crps(y, pool, pool_weight), weight)
+def skill(
+    scores: Floats, y: Floats, weight: Floats, pool: Floats | None = None
+) -> float:
+    """Compare the CRPS of some rows with that of always forecasting ``pool``, or y."""
+    values = y if pool is None else pool[~np.isnan(pool)]
+    if not len(values):
+        raise ValueError("y_train has only NaN for an output that is scored.")
+    shares = weight if pool is None else np.ones(len(values))
+    own, reference = np.average(
+        [scores, marginal_crps(y, values, shares)], 1, weight
+    ).tolist()
     return 1 - own / reference if reference > 0 else float(own == 0)
 
 
@@ -234,8 +290,35 @@ def _energy(
 ) -> Floats:
     n, _, m = draws.shape
     weights = np.full((n, m), 1 / m) if probabilities is None else probabilities[:, 0]
-    miss, spread = energy_terms(draws - y[..., None], weights)
+    draws -= y[..., None]
+    draws[np.isnan(y)] = 0.0  # an output that was not observed adds no distance
+    miss, spread = energy_terms(draws, weights)
     return miss - spread / _pair_mass(weights, fair)
+
+
+def variogram(
+    y: Floats, draws: Floats, probabilities: Floats | None, *, p: float, fair: bool
+) -> Floats:
+    """Return the variogram score (n,) of each row's observed outputs."""
+    n, k, m = draws.shape
+    if k < 2:
+        raise ValueError("The variogram score needs at least 2 outputs, got 1.")
+    weights = np.full((n, 1, m), 1 / m) if probabilities is None else probabilities
+    pair_mass, total = _pair_mass(weights[:, 0], fair), np.zeros(n)
+    for i in range(1, k):
+        seen = np.abs(y[:, :i] - y[:, i, None]) ** p
+        errors = np.abs(draws[:, :i] - draws[:, i, None]) ** p - seen[..., None]
+        errors *= weights
+        # The fair square leaves out each draw's product with itself.
+        squares = errors.sum(axis=-1) ** 2 - fair * np.vecdot(errors, errors)
+        total += np.where(np.isnan(seen), 0.0, squares).sum(axis=1)
+    return 2 * total / pair_mass
+
+
+def average_pairs(scores: Floats, y: Floats, sample_weight: ArrayLike | None) -> float:
+    """Average scores (n,) over the rows of y that have a pair of observed outputs."""
+    has_pair = np.sum(~np.isnan(y), axis=1, keepdims=True) > 1
+    return average(scores[:, None], sample_weight, has_pair)
 
 
 def _pair_mass(weights: Floats, fair: bool) -> Floats:

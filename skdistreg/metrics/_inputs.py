@@ -9,24 +9,23 @@ from .._checks import (
     Floats,
     check_draw_weights,
     check_finite,
-    check_sample_weight,
+    observed_weights,
     read_array,
     read_target64,
 )
 from .._threads import one_thread
 from ..distributions import Distribution
+from ..distributions._internal import Bools, pieces
 
 # Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
 # array with one entry per row. It may overwrite the forecasts.
 RowScore = Callable[[Floats, Floats, Floats | None], Floats]
 
-_CHUNK = 2**16  # elements, to stay in the cache
 
-
-def check_targets(y: ArrayLike, name: str = "y_true") -> Floats:
-    """Return finite targets of shape (n, k)."""
+def check_targets(y: ArrayLike, name: str = "y_true", gaps: bool = True) -> Floats:
+    """Return targets (n, k), which with ``gaps`` are NaN where a 2-D y has NaN."""
     _refuse_distribution(y, name)
-    array = read_target64(y, name)
+    array = read_target64(y, name, gaps)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(
             f"{name} must have shape (n,) or (n, k) and not be empty, "
@@ -86,18 +85,27 @@ def map_rows(
             )
         weights = np.broadcast_to(weights, (n, m))[:, None]
 
-    step = max(1, _CHUNK // (k * m))
     parts = []
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
+    for rows in pieces(n, k * m):
         chunk = check_finite(array[rows].copy(), name)
         probabilities = None if weights is None else check_draw_weights(weights[rows])
         parts.append(score(y[rows].copy(), chunk, probabilities))
     return np.concatenate(parts)
 
 
-def average(scores: NDArray, sample_weight: ArrayLike | None) -> float:
-    """Return the mean over rows and further axes; rows of weight 0 have no effect."""
-    weight = check_sample_weight(sample_weight, len(scores))
-    kept = weight > 0
-    return float(np.average(scores[kept], axis=0, weights=weight[kept]).mean())
+def average(scores: NDArray, sample_weight: ArrayLike | None, observed: Bools) -> float:
+    """Return the mean over outputs of each one's mean over its ``observed`` rows.
+
+    Both arrays are (n, k). Rows of weight 0 have no effect, whatever their score.
+    """
+    weight = observed_weights(sample_weight, observed)
+    sums, totals = np.sum(np.where(weight > 0, scores, 0) * weight, 0), weight.sum(0)
+    return float(np.mean(sums[totals > 0] / totals[totals > 0]))
+
+
+def observed_outputs(
+    y: Floats, sample_weight: ArrayLike | None
+) -> list[tuple[int, Bools, Floats]]:
+    """Return each output of y (n, k) with the rows that count, and their weights."""
+    weights = observed_weights(sample_weight, ~np.isnan(y))
+    return [(j, w > 0, w[w > 0]) for j, w in enumerate(weights.T) if w.any()]

@@ -51,7 +51,7 @@ def pinball_score(
         return (errors * (levels - (errors < 0))).mean(axis=-1)
 
     scores = map_rows(score, y, y_pred, name="y_pred", width=levels.size)
-    return average(scores, sample_weight)
+    return average(scores, sample_weight, ~np.isnan(y))
 
 
 def interval_score(
@@ -99,7 +99,7 @@ def interval_score(
     y = check_targets(y_true)
     lower, upper = _bounds(intervals, y.shape)
     miss = np.abs(y - y.clip(lower, upper))
-    return average(upper - lower + 2 / (1 - level) * miss, sample_weight)
+    return average(upper - lower + 2 / (1 - level) * miss, sample_weight, ~np.isnan(y))
 
 
 def coverage_score(
@@ -128,7 +128,7 @@ def coverage_score(
     """
     y = check_targets(y_true)
     lower, upper = _bounds(intervals, y.shape)
-    return average((lower <= y) & (y <= upper), sample_weight)
+    return average((lower <= y) & (y <= upper), sample_weight, ~np.isnan(y))
 
 
 def interval_width(
@@ -159,7 +159,7 @@ def interval_width(
             f"got {array.shape}."
         )
     lower, upper = _bounds(array, (len(array), array[0, 0].size))
-    return average(upper - lower, sample_weight)
+    return average(upper - lower, sample_weight, np.ones(lower.shape, dtype=bool))
 
 
 def _bounds(intervals: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """Objects for scikit-learn's ``scoring=`` that judge the whole forecast."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._checks import Floats, check_finite, check_levels, check_sample_weight
+from .._checks import Floats, check_finite, check_levels
 from .._estimators._forecaster import mean_score
 from .._meta._wrappers import predict_dist
 from .._table._observed import check_row_order
@@ -17,12 +17,13 @@ from ..distributions import Distribution
 from ..distributions._internal import (
     Block,
     Draws,
+    collect_at,
     count_outputs,
     map_blocks,
     output_shape,
 )
-from ._draws import skill, threshold_weighted_crps_score
-from ._inputs import check_targets
+from ._draws import average_pairs, skill, threshold_weighted_crps_score, variogram
+from ._inputs import check_targets, observed_outputs
 from ._quantiles import interval_score, pinball_score
 from ._survival import brier_score, concordance
 
@@ -49,14 +50,34 @@ def _interval(
     return -interval_score(y, dist.interval(coverage), coverage, sample_weight=weight)
 
 
-def _marginals(dist: Distribution, y: ArrayLike) -> list[tuple[Distribution, Floats]]:
-    """Pair each output's forecast with its targets."""
+def _targets(dist: Distribution, y: ArrayLike) -> Floats:
+    """Return one target for each row and output, (n, k)."""
     targets = check_targets(y, "y")
     if targets.shape != (len(dist), count_outputs(dist)):
         raise ValueError(
             f"y must have shape {(len(dist), *output_shape(dist))}, got {np.shape(y)}."
         )
-    return [(dist.marginal(j), column) for j, column in enumerate(targets.T)]
+    return targets
+
+
+def _marginals(
+    dist: Distribution, y: ArrayLike, weight: Weight
+) -> Iterator[tuple[Distribution, Floats, Floats]]:
+    """Yield each output's forecasts, targets and weights, in the rows that count."""
+    targets = _targets(dist, y)
+    for j, rows, own in observed_outputs(targets, weight):
+        yield dist[rows].marginal(j), targets[rows, j], own
+
+
+def _variogram(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
+    def score(block: Block, targets: Floats) -> Floats:
+        atoms = block.atoms(joint=True)
+        return variogram(
+            targets, atoms.values, atoms.weights[:, None], p=0.5, fair=False
+        )
+
+    targets = _targets(dist, y)
+    return -average_pairs(collect_at(dist, score, targets), targets, weight)
 
 
 def _clip(block: Block, lower: float, upper: float) -> Draws:
@@ -69,17 +90,16 @@ def _threshold_weighted_crps(
 ) -> float:
     clip = partial(_clip, lower=lower, upper=upper)
     scores = [
-        _crps(map_blocks(marginal, clip), target.clip(lower, upper), weight)
-        for marginal, target in _marginals(dist, y)
+        _crps(map_blocks(marginal, clip), target.clip(lower, upper), own)
+        for marginal, target, own in _marginals(dist, y, weight)
     ]
     return float(np.mean(scores))
 
 
 def _crps_skill(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
-    weight = check_sample_weight(weight, len(dist))
     skills = [
-        skill(-_crps(marginal, target, weight), target, weight)
-        for marginal, target in _marginals(dist, y)
+        skill(marginal.crps(target), target, own)
+        for marginal, target, own in _marginals(dist, y, weight)
     ]
     return float(np.mean(skills))
 
@@ -100,6 +120,7 @@ _SCORES: dict[str, Callable[..., float]] = {
     "nll": _nll,
     "pinball": _pinball,
     "threshold_weighted_crps": _threshold_weighted_crps,
+    "variogram": _variogram,
 }
 
 
@@ -189,6 +210,8 @@ nll_scorer = _scorer("nll")
 crps_skill_scorer = _scorer("crps_skill")
 #: Harrell's concordance: how often the medians put two targets in the right order.
 concordance_scorer = _scorer("concordance")
+#: Minus the mean variogram score of order 0.5, which judges the outputs' dependence.
+variogram_scorer = _scorer("variogram")
 
 
 def make_brier_scorer(times: ArrayLike) -> Scorer:

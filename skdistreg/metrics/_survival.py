@@ -14,7 +14,11 @@ def _read(
     dist: Distribution, y: ArrayLike, sample_weight: ArrayLike | None
 ) -> tuple[Distribution, Floats]:
     """Return the forecasts and (lower, upper, entry, weight) of rows with weight."""
-    ends = read_ends(y) if is_censored(y) else check_targets(y, "y").repeat(2, axis=1)
+    ends = (
+        read_ends(y)
+        if is_censored(y)
+        else check_targets(y, "y", False).repeat(2, axis=1)
+    )
     if count_outputs(dist) > 1 or ends.shape != (len(dist), 2):
         raise ValueError(
             f"A survival score needs one output, and one target for each of the "

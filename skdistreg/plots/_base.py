@@ -74,7 +74,7 @@ def one_output(
     j = check_count(0 if output is None else output, "output", low=0, high=k - 1)
     targets = None
     if y_true is not None:
-        targets = check_targets(np.atleast_1d(read_target(y_true, "y_true")))
+        targets = check_targets(np.atleast_1d(read_target(y_true, "y_true", gaps=True)))
         if targets.shape != (n, k):
             raise ValueError(
                 f"The targets must have shape {(n, *output_shape(dist))}, with one "

@@ -69,11 +69,11 @@ class _PITDisplay(Display):
         targets, dist = one_output(y_true, y_pred, output)
         if targets is None:
             raise ValueError(f"{cls.__name__} needs the observed targets.")
-        if isinstance(y_pred, Distribution):
-            pit = dist.pit(targets, check_generator(random_state))
-        else:
-            draws = np.atleast_3d(y_pred)[..., output or 0]
-            pit = pit_values(targets, draws, random_state=random_state)
+        rows = ~np.isnan(targets)
+        forecast: Forecast = dist[rows]
+        if not isinstance(y_pred, Distribution):
+            forecast = np.atleast_3d(y_pred)[rows, :, output or 0]
+        pit = pit_values(targets[rows], forecast, random_state=random_state)
         return cls(pit=pit).plot(ax, **style)
 
     def _draw_reference(

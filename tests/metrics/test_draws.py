@@ -87,7 +87,7 @@ def test_chunks_change_neither_result_nor_input(score, forecast, monkeypatch):
     for array in forecast:
         array.flags.writeable = False
     expected = score(y, draws), score(y, draws, weights=weights)
-    monkeypatch.setattr("skdistreg.metrics._inputs._CHUNK", 30)
+    monkeypatch.setattr("skdistreg.distributions._arrays.CACHE_FLOATS", 30)
     actual = score(y, draws), score(y, draws, weights=weights)
     np.testing.assert_allclose(actual, expected)
 
