@@ -7,7 +7,7 @@ from .._checks import Floats
 from ._arrays import binary_unit, safe_log
 
 LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
-MAX_SCORE = 1e150  # standard scores stop here, so that their squares are finite
+MAX_SCORE = 1e100  # standard scores stop here, so that their squares are finite
 # Stored models depend on this constant: changing it changes their forecasts.
 _SMOOTH = 4.0  # from this standard deviation on, rounding is a small correction
 

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._checks import Floats, Seed, check_generator
 from ..distributions import Distribution
-from ..distributions._internal import count_outputs
-from ._inputs import check_targets, map_rows, observed_outputs
+from ._inputs import check_targets, map_rows, observed_outputs, targets_of
 
 
 def pit_values(
@@ -50,11 +49,7 @@ def pit_values(
     if isinstance(samples, Distribution):
         if weights is not None:
             raise ValueError("weights belong to draws, but samples is a Distribution.")
-        if y.shape != (shape := (len(samples), count_outputs(samples))):
-            raise ValueError(
-                f"y_true must have a target for each row and output, {shape}, got "
-                f"{np.shape(y_true)}."
-            )
+        y = targets_of(samples, y_true, "y_true")
         values = samples.pit(np.nan_to_num(y), rng).reshape(y.shape)
     else:
         values = map_rows(partial(_position, rng=rng), y, samples, weights)

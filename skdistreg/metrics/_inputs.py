@@ -15,7 +15,7 @@ from .._checks import (
 )
 from .._threads import one_thread
 from ..distributions import Distribution
-from ..distributions._internal import Bools, pieces
+from ..distributions._internal import Bools, count_outputs, output_shape, pieces
 
 # Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
 # array with one entry per row. It may overwrite the forecasts.
@@ -32,6 +32,17 @@ def check_targets(y: ArrayLike, name: str = "y_true", gaps: bool = True) -> Floa
             f"got {array.shape}."
         )
     return array.reshape(len(array), -1)
+
+
+def targets_of(dist: Distribution, y: ArrayLike, name: str) -> Floats:
+    """Return one target for each row and output of a forecast, (n, k)."""
+    targets = check_targets(y, name)
+    if targets.shape != (len(dist), count_outputs(dist)):
+        raise ValueError(
+            f"{name} must have shape {(len(dist), *output_shape(dist))}, with a target "
+            f"for each row and output, got {np.shape(y)}."
+        )
+    return targets
 
 
 def as_array(values: ArrayLike, name: str) -> NDArray:

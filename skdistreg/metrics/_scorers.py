@@ -18,12 +18,10 @@ from ..distributions._internal import (
     Block,
     Draws,
     collect_at,
-    count_outputs,
     map_blocks,
-    output_shape,
 )
 from ._draws import average_pairs, skill, threshold_weighted_crps_score, variogram
-from ._inputs import check_targets, observed_outputs
+from ._inputs import observed_outputs, targets_of
 from ._quantiles import interval_score, pinball_score
 from ._survival import brier_score, concordance
 
@@ -50,21 +48,11 @@ def _interval(
     return -interval_score(y, dist.interval(coverage), coverage, sample_weight=weight)
 
 
-def _targets(dist: Distribution, y: ArrayLike) -> Floats:
-    """Return one target for each row and output, (n, k)."""
-    targets = check_targets(y, "y")
-    if targets.shape != (len(dist), count_outputs(dist)):
-        raise ValueError(
-            f"y must have shape {(len(dist), *output_shape(dist))}, got {np.shape(y)}."
-        )
-    return targets
-
-
 def _marginals(
     dist: Distribution, y: ArrayLike, weight: Weight
 ) -> Iterator[tuple[Distribution, Floats, Floats]]:
     """Yield each output's forecasts, targets and weights, in the rows that count."""
-    targets = _targets(dist, y)
+    targets = targets_of(dist, y, "y")
     for j, rows, own in observed_outputs(targets, weight):
         yield dist[rows].marginal(j), targets[rows, j], own
 
@@ -76,7 +64,7 @@ def _variogram(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
             targets, atoms.values, atoms.weights[:, None], p=0.5, fair=False
         )
 
-    targets = _targets(dist, y)
+    targets = targets_of(dist, y, "y")
     return -average_pairs(collect_at(dist, score, targets), targets, weight)
 
 

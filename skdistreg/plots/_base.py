@@ -1,13 +1,15 @@
 """Axes, forecasts and horizontal positions, as all displays take them."""
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import Floats, check_count, read_target
+from .._meta._wrappers import predict_dist
 from .._table._parsing import infer_kind, parse
 from .._table._reading import Table
 from ..distributions import Distribution
@@ -16,9 +18,8 @@ from ..distributions._internal import (
     Support,
     count_outputs,
     map_blocks,
-    output_shape,
 )
-from ..metrics._inputs import check_targets
+from ..metrics._inputs import targets_of
 
 Forecast = Distribution | ArrayLike
 Position = int | str | ArrayLike | None
@@ -55,6 +56,32 @@ class Display:
             axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
 
 
+class RowsDisplay(Display):
+    """A display that ``from_predictions`` makes of forecasts against positions x."""
+
+    from_predictions: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        x: Position = None,
+        **options: Any,
+    ) -> Self:
+        """Plot a fitted model's forecasts for X, and the targets y if given.
+
+        ``x`` can also be the name or number of a column of X, and a single column is
+        the default. The plot is smooth if the rows of X differ in that column alone.
+        The other options are those of :meth:`from_predictions`.
+        """
+        values, name = _find_column(X, x)
+        options.setdefault("xlabel", name)
+        return cls.from_predictions(y, predict_dist(estimator, X), x=values, **options)
+
+
 def as_text(name: str) -> str:
     """Keep matplotlib from reading what stands between dollar signs as a formula."""
     return str(name).replace("$", r"\$")
@@ -68,19 +95,14 @@ def one_output(
         dist = y_pred
     else:
         dist = Distribution.from_draws(y_pred)
-    n, k = len(dist), count_outputs(dist)
+    k = count_outputs(dist)
     if output is None and k > 1:
         raise ValueError(f"The forecast has {k} outputs: choose one with output=.")
     j = check_count(0 if output is None else output, "output", low=0, high=k - 1)
     targets = None
     if y_true is not None:
-        targets = check_targets(np.atleast_1d(read_target(y_true, "y_true", gaps=True)))
-        if targets.shape != (n, k):
-            raise ValueError(
-                f"The targets must have shape {(n, *output_shape(dist))}, with one "
-                f"row per forecast, got {np.shape(y_true)}."
-            )
-        targets = targets[:, j]
+        given = np.atleast_1d(read_target(y_true, "y_true", gaps=True))
+        targets = targets_of(dist, given, "y_true")[:, j]
     dist = dist.marginal(j)
     if not isinstance(y_pred, Distribution):
         support = _guess_support(np.atleast_3d(np.asarray(y_pred, float))[..., j])
@@ -103,7 +125,7 @@ def _with_support(block: Any, support: Support) -> Draws:
     )
 
 
-def find_column(X: Any, x: Position) -> tuple[Any, str | None]:
+def _find_column(X: Any, x: Position) -> tuple[Any, str | None]:
     """Return the values and the name of the column of X that ``x`` picks, if any."""
     shape = np.shape(X)
     if x is None and shape[1:] == (1,):

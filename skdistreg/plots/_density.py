@@ -14,9 +14,8 @@ from ._base import (
     OBSERVED,
     Display,
     Forecast,
-    Position,
+    RowsDisplay,
     as_text,
-    find_column,
     one_output,
     place_rows,
 )
@@ -192,7 +191,7 @@ def _mass_axes(ax: Any) -> Any:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ConditionalDensityDisplay(Display):
+class ConditionalDensityDisplay(RowsDisplay):
     """A heat map of the forecast density along one axis, such as a feature.
 
     Point masses at the target's bounds are dots whose area is their probability.
@@ -232,26 +231,6 @@ class ConditionalDensityDisplay(Display):
     integer: bool = False
     observed: tuple[NDArray, Floats] | None = None
     xlabel: str = "x"
-
-    @classmethod
-    def from_estimator(
-        cls,
-        estimator: Any,
-        X: Any,
-        y: ArrayLike | None = None,
-        *,
-        x: Position = None,
-        **options: Any,
-    ) -> Self:
-        """Plot a fitted model's densities for X, and the targets y if given.
-
-        The map is smooth if the rows of X differ in the column ``x`` alone, which is
-        chosen as for :class:`FanChartDisplay`. The other options are those of
-        :meth:`from_predictions`.
-        """
-        values, name = find_column(X, x)
-        options.setdefault("xlabel", name)
-        return cls.from_predictions(y, predict_dist(estimator, X), x=values, **options)
 
     @classmethod
     def from_predictions(

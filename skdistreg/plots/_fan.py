@@ -7,20 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import Floats, check_levels
-from .._meta._wrappers import predict_dist
 from ._base import (
     OBSERVED,
-    Display,
     Forecast,
-    Position,
-    find_column,
+    RowsDisplay,
     one_output,
     place_rows,
 )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class FanChartDisplay(Display):
+class FanChartDisplay(RowsDisplay):
     """Nested central intervals and the median, row by row.
 
     Parameters
@@ -52,25 +49,6 @@ class FanChartDisplay(Display):
     coverages: Floats
     y_true: Floats | None = None
     xlabel: str = "x"
-
-    @classmethod
-    def from_estimator(
-        cls,
-        estimator: Any,
-        X: Any,
-        y: ArrayLike | None = None,
-        *,
-        x: Position = None,
-        **options: Any,
-    ) -> Self:
-        """Plot a fitted model's forecasts for X, and the targets y if given.
-
-        ``x`` can also be the name or number of a column of X, and a single column is
-        the default. The other options are those of :meth:`from_predictions`.
-        """
-        values, name = find_column(X, x)
-        dist = predict_dist(estimator, X)
-        return cls.from_predictions(y, dist, x=values, **{"xlabel": name, **options})
 
     @classmethod
     def from_predictions(

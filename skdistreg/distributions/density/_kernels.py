@@ -13,6 +13,7 @@ from .._arrays import (
     TINY,
     accumulate,
     binary_unit,
+    even_levels,
     invert_weights,
     pieces,
     run_ends,
@@ -20,16 +21,14 @@ from .._arrays import (
     take_rows,
     weighted_sum,
 )
+from .._normal import MAX_SCORE, standardise
 from ._bandwidth import FLOOR, paper_widths, quantile_widths, silverman, spread_floor
 from ._sample import Sample
 
 MAX_JOINT_OUTPUTS = 5
-_MAX_DISTANCE = 1e100  # in kernel widths; its square is still finite
 
 # Stored models depend on these constants: changing one changes their forecasts.
 _FREE_TAIL = 0.1  # the share of the tail that may disagree with the bounds' masses
-# Golden-ratio levels pick the pilot's draws in step with no pattern of heads.
-_PILOT_LEVELS = (0.5 + np.arange(128) * (np.sqrt(5) - 1) / 2) % 1
 
 
 def _bell(squares: Floats, multiple: float) -> Floats:
@@ -110,20 +109,16 @@ class Kernels:
 
     def _refill(self) -> Floats:
         """Return the log of the draws' mass between the bounds over the Cauchy's."""
-        low, high = (
-            np.clip(
-                (bound.item() - self.centre) / self.spread,
-                -_MAX_DISTANCE,
-                _MAX_DISTANCE,
-            )
-            for bound in (self.support.lower, self.support.upper)
-        )
-        cauchy = np.arctan2(high - low, 1 + low * high) / np.pi
+        cauchy = self._cauchy_mass(self.support.lower, self.support.upper)
         return safe_log(self.weights.sum(1, keepdims=True) / np.maximum(cauchy, TINY))
+
+    def _cauchy_mass(self, lower: Floats, upper: Floats) -> Floats:
+        low, high = (standardise(y, self.centre, self.spread) for y in (lower, upper))
+        return np.arctan2(high - low, 1 + low * high) / np.pi
 
     def _at(self, distances: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            squares = np.minimum(distances / self.widths[:, None], _MAX_DISTANCE) ** 2
+            squares = np.minimum(distances / self.widths[:, None], MAX_SCORE) ** 2
         sums = [
             weighted_sum(_bell(squares, multiple), shares / self.widths) / multiple
             for multiple, shares in zip(self.multiples, self.shares, strict=True)
@@ -144,17 +139,9 @@ class Kernels:
         density = np.log(spread / np.pi) - 2 * np.log(np.hypot(spread, y - centre))
         if not support.has_masses:
             return density
-        low, high = (
-            np.clip(
-                (support.threshold(y, strict) - centre) / spread,
-                -_MAX_DISTANCE,
-                _MAX_DISTANCE,
-            )
-            for strict in (True, False)
-        )
-        mass = safe_log(np.arctan2(high - low, 1 + low * high) / np.pi)
+        mass = self._cauchy_mass(support.threshold(y, True), support.threshold(y))
         # Far out, a unit cell is too thin to resolve, and its mass is the density.
-        return np.where(high > low, mass, density)
+        return np.where(mass > 0, safe_log(np.abs(mass)), density)
 
 
 class JointKernels:
@@ -198,23 +185,22 @@ class JointKernels:
         self.heights = draws.weights / (np.sqrt(2 * np.pi) * self.widths) ** k
 
     def _standardise(self, values: Floats) -> Floats:
-        return np.clip(
-            self.whiten @ (values - self.centre), -_MAX_DISTANCE, _MAX_DISTANCE
-        )
+        return np.clip(self.whiten @ (values - self.centre), -MAX_SCORE, MAX_SCORE)
 
     @staticmethod
     def _pilot(points: Floats, weights: Floats) -> Floats:
         n, _, m = points.shape
-        index = invert_weights(accumulate(weights), _PILOT_LEVELS)
+        levels = even_levels(128)  # which are in step with no pattern of heads
+        index = invert_weights(accumulate(weights), levels)
         chosen = take_rows(points, index[:, None])
         density = np.empty((n, m))
-        for rows in pieces(n, m * len(_PILOT_LEVELS)):
+        for rows in pieces(n, m * len(levels)):
             a, b = points[rows], chosen[rows]
             squares = (-2 * a.mT) @ b
             squares += (a**2).sum(axis=1)[:, :, None]
             squares += (b**2).sum(axis=1)[:, None]
             density[rows] = _bell(np.abs(squares), 1.0).mean(axis=2)
-        return density + 1 / len(_PILOT_LEVELS)  # as if each draw were chosen too
+        return density + 1 / len(levels)  # as if each draw were chosen too
 
     def __call__(self, y: Floats) -> Floats:
         k = y.shape[1]
