@@ -16,6 +16,7 @@ from sklearn.datasets import load_digits
 
 from benchmarks.memory import with_peak
 from skdistreg import WeightedCRPSRegressor
+from skdistreg._fit._training import Budget
 
 RESULTS = Path(__file__).parent / "results" / "memory_outputs.csv"
 N_ROWS, N_HELD_OUT = 358, 512
@@ -49,9 +50,9 @@ def main() -> None:
                 "limit_mb": LIMIT_MB,
             }
         )
-        model.set_params(
-            batch_size=model._model.predictor.method.budget().batch_size(MNIST_ROWS)
-        )
+        draws = model.n_draws_ * model.n_outputs_
+        budget = Budget(model.n_members, 1, max(model.hidden_layer_sizes_), draws)
+        model.set_params(batch_size=budget.batch_size(MNIST_ROWS))
     table = pd.DataFrame(rows)
     table.to_csv(RESULTS, index=False)
     print(table.to_string(index=False))

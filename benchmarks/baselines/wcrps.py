@@ -5,13 +5,16 @@ That loss has no lower bound (docs/maths.rst), so skdistreg's estimator does not
 The recipes can, because they keep the checkpoint with the best held-out likelihood.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from skdistreg import WeightedCRPSRegressor
+from skdistreg._encoding import Rows
 from skdistreg._fit._networks._sampling import WeightedSampling
-from skdistreg._fit._training import Batch, MemberRandom
+from skdistreg._fit._training import Batch, MemberRandom, load_weights
+from skdistreg._forecast import Members, Network, Sampler, Weights
 from skdistreg.losses import crps
 from skdistreg.nn import MemberLinear
 
@@ -55,7 +58,27 @@ class Layers(nn.Module):
         return draws.unsqueeze(-1), logits.softmax(3) * noise.shape[1]
 
 
+class PublishedSampler(Sampler):
+    """The record that forecasts by running `Layers`. It cannot be stored."""
+
+    @torch.no_grad()
+    def members(
+        self, weights: Weights, features: np.ndarray, shift: np.ndarray
+    ) -> Members:
+        x, noise = torch.tensor(features), torch.tensor(self.noise, dtype=torch.float32)
+        layers = Layers(len(x), x.shape[2], noise.shape[2], torch.Generator())
+        load_weights(layers, {k[5:]: w for k, w in weights.items() if k[:5] == "head."})
+        blocks = [layers(rows, noise) for rows in x.split(32, dim=1)]
+        draws, shares = (
+            torch.cat(own, 1).flatten(2).numpy() for own in zip(*blocks, strict=True)
+        )
+        return Members.from_members_first(draws[..., None] + shift[:, :, None], shares)
+
+
 class PublishedWeighted(WeightedSampling):
+    def record(self, rows: Rows, streamed: Network | None, seed: int) -> Sampler:
+        return PublishedSampler(**vars(super().record(rows, streamed, seed)))
+
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
         return Layers(n_members, width, self.noise_dim, generator)
 

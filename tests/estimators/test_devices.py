@@ -89,5 +89,5 @@ def test_what_a_device_lacks_is_named(make, monkeypatch):
 
     monkeypatch.setattr(_devices, "_take_step", lambda device: None)
     monkeypatch.setattr("skdistreg._fit._training._workers.train", train)
-    with pytest.raises(ValueError, match="device='mps' lacks.*linalg_qr"):
+    with pytest.raises(ValueError, match=r"device='mps' lacks.*linalg_qr"):
         make("CRPS", device="mps").fit(X, y)

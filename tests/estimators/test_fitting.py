@@ -10,6 +10,10 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdistreg import WeightedCRPSRegressor
+from skdistreg._estimators._source import Source
+from skdistreg._fit import Allowance
+from skdistreg._fit._networks import Method
+from skdistreg._table import Given
 from tests.estimators.cases import NETWORKS, assert_valid, forecast, kind, linear
 
 X, y = linear()
@@ -257,3 +261,37 @@ def test_fits_in_threads_give_the_same_model(make, fitted, name):
         thread.join()
     for model in models:
         assert_array_equal(forecast(model, X[:9]), forecast(fitted(name), X[:9]))
+
+
+def fit_in_stages(model, X, y, *efforts):
+    source = Source(Given(X, y), None, "the pool", 0)
+    for stage, effort in enumerate(efforts):
+        allowance = Allowance(effort=effort, resumes=stage > 0)
+        model.__skdistreg_fit__(source.allowing(allowance))
+    return model
+
+
+def test_a_resumed_fit_spends_only_the_further_effort(make):
+    def fit(*efforts, **params):
+        model = make("WeightedCRPS", max_iter="auto", **params)
+        return fit_in_stages(model, X, np.exp(2 * y), *efforts)
+
+    first, fresh, resumed = fit(1 / 32), fit(1 / 16), fit(1 / 32, 1 / 16)
+    assert resumed.max_iter_ == first.max_iter_ < fresh.max_iter_
+    assert resumed.loss_curve_[0].mean() < 0.7 * first.loss_curve_[0].mean()
+    assert resumed._model.encoding.targets.log_scale
+    # The earlier fit ended on the latest rows, which could then not be held out.
+    in_order = [fit(*e, validation_split="last") for e in [(1 / 16,), (1 / 32, 1 / 16)]]
+    assert_array_equal(*(model.predict(X) for model in in_order))
+
+
+def test_more_rows_and_more_effort_widen_the_network(make):
+    assert [
+        Method.trunk_sizes(n_rows, effort)[0]
+        for n_rows, effort in [(9_000, 1), (41_000, 1), (10**6, 1), (10**6, 4)]
+    ] == [64, 128, 128, 256]
+    model = make("MDN", hidden_layer_sizes="auto", max_iter=1)
+    assert fit_in_stages(model, X, y, 1).hidden_layer_sizes_ == [64] * 3
+    assert fit_in_stages(model, X, y, 1, 200).hidden_layer_sizes_ == [128] * 3
+    model.set_params(warm_start=True).fit(X, y)
+    assert model.hidden_layer_sizes_ == [128] * 3

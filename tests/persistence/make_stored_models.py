@@ -16,7 +16,7 @@ HERE = Path(__file__).resolve().parent
 def write_models(models, folder):
     """Write each model in both forms, and the forecasts that it gives now."""
     import skdistreg
-    from tests.persistence.models import forecasts, table_for
+    from tests.persistence.tables import forecasts, table_for
 
     folder.mkdir(parents=True, exist_ok=True)
     for name, model in models.items():

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -105,3 +106,21 @@ def test_the_script_does_not_overwrite(path, capsys):
         main(["--folder", str(path.parent)])
     assert "--overwrite" in capsys.readouterr().err
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_older_networks_take_a_stream_and_a_warm_start(number):
+    for path in sorted((HERE / f"stored/format{number}").glob("*.skd")):
+        model, X = skdistreg.load(path, backbone=Gated()), table_for(path.stem)
+        if not hasattr(model, "warm_start"):
+            continue
+        y, before = model.sample(X, 1, random_state=0)[:, 0], model._model.predictor
+        model.set_params(warm_start=True, learning_rate=1e-12, max_iter=1)
+        for after in copy(model).fit(X, y), copy(model).partial_fit(X, y):
+            assert np.isfinite(after.predict(X)).all()
+            if "streamed" not in path.stem and model.backbone is None:
+                for name, weight in before.weights.items():
+                    np.testing.assert_allclose(
+                        after._model.predictor.weights[name], weight, atol=1e-6
+                    )

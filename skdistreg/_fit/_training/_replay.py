@@ -1,4 +1,4 @@
-"""Record a training step as a CUDA graph, since launching its operations is its cost."""
+"""Record a training step as a CUDA graph, and save launching its operations."""
 
 import threading
 from collections.abc import Callable, Iterator
