@@ -219,15 +219,13 @@ backbones_ : list of torch.nn.Module
         from ._fitting import Fitting
 
         values, start = checked_parameters(self), self._continued(streaming)
-        values["allowance"] = source.allowance
-        options = fill_fields(_training.Options, values)
+        values["allowance"], effort = source.allowance, source.allowance.effort
         if streaming or earlier:
-            options = replace(options, early_stopping=False)
-
+            values["early_stopping"] = False
         kind = self._method
         kind = getattr(_networks, kind) if isinstance(kind, str) else kind
         chosen = kind.resolve(values, encoded.encoding.n_outputs)
-        sizes, effort = values["hidden_layer_sizes"], source.allowance.effort
+        sizes = values["hidden_layer_sizes"]
         automatic = kind.trunk_sizes(len(encoded.rows.weight), effort)
         chosen["hidden_layer_sizes"] = automatic if sizes is None else sizes
         if start or earlier:  # "auto" keeps the sizes that the weights have
@@ -244,14 +242,14 @@ backbones_ : list of torch.nn.Module
         elif self._resumes(source, encoded, fixed):
             progress, start = self._progress, self._model
             encoded = encoded.on_scale_of(start.encoding)
-            further = replace(source.allowance, effort=effort - progress.effort)
-            options = replace(options, allowance=further)
-        given = {"encoding": encoded.encoding, "backbone": self.backbone}
+            further = effort - progress.effort
+            values["allowance"] = replace(source.allowance, effort=further)
+        values |= {"encoding": encoded.encoding, "backbone": self.backbone}
         fitting = Fitting(
-            method=fill_fields(kind, values | given),
+            method=fill_fields(kind, values),
             encoded=encoded,
             source=source,
-            options=options,
+            options=fill_fields(_training.Options, values),
             progress=replace(progress, n_calls=progress.n_calls + 1, effort=effort),
             device=_training.resolve_device(self.device),
             start=start,

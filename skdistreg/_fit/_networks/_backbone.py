@@ -89,7 +89,11 @@ class Backbone:
 
     def _built(self, weights: Weights) -> MemberCopies:
         """Return the members' copies of the module, which have these weights."""
-        own = {k[6:]: w for k, w in weights.items() if k.startswith("trunk.")}
+        own = {
+            name.removeprefix("trunk."): weight
+            for name, weight in weights.items()
+            if name.startswith("trunk.")
+        }
         if self._copies is None:
             layout, n_members = self.encoding.layout, len(next(iter(weights.values())))
             width = layout.n_continuous + layout.n_plain
@@ -109,10 +113,8 @@ class Backbone:
     def trained(self, weights: Weights) -> list[nn.Module]:
         """Return each member's ordinary copy of the module, in evaluation mode."""
         with self._lock, plain_torch(gradients=False):
-            copies = self._built(weights)
-            return list(
-                map(copies._of_member, range(len(next(iter(weights.values())))))
-            )
+            copies, n_members = self._built(weights), len(next(iter(weights.values())))
+            return [copies._of_member(member) for member in range(n_members)]
 
     def __call__(self, weights: Weights, x: Floats) -> Floats:
         with self._lock, callers_threads(), plain_torch(gradients=False):
