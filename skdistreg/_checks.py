@@ -47,8 +47,8 @@ def read_array(values: object, name: str) -> NDArray:
         raise ValueError(f"{name} must be an array of numbers: {error}") from error
 
 
-def check_finite(values: ArrayLike, name: str) -> Floats:
-    """Return ``values`` as a float64 array without NaN or infinity."""
+def check_finite(values: ArrayLike, name: str, gaps: bool = False) -> Floats:
+    """Return ``values`` as a float64 array without infinity, or NaN unless ``gaps``."""
     array = read_array(values, name)
     if array.dtype.kind in "mM" and np.isnat(array).any():
         raise ValueError(f"{name} contains missing values (NaT).")
@@ -58,16 +58,18 @@ def check_finite(values: ArrayLike, name: str) -> Floats:
         array = np.asarray(array, dtype=np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}.") from error
-    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+    known = array[~np.isnan(array)] if gaps else array
+    if known.size and not (np.isfinite(known.min()) and np.isfinite(known.max())):
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
 
 
-def read_target(y: object, name: str = "y") -> NDArray[np.floating]:
+def read_target(y: object, name: str = "y", gaps: bool = False) -> NDArray[np.floating]:
     """Return targets of any shape as finite floats: the one way in for all targets.
 
     float32 stays float32, so that a caller can compare it with a bound in its own
-    precision. Everything else becomes float64.
+    precision. Everything else becomes float64. With ``gaps``, a 2-D y may hold NaN for
+    an output that was not observed.
     """
     if y is None:
         raise ValueError(
@@ -86,13 +88,13 @@ def read_target(y: object, name: str = "y") -> NDArray[np.floating]:
         raise ValueError(
             f"{name} must hold real numbers, not text, dates or durations."
         )
-    checked = check_finite(array, name)
+    checked = check_finite(array, name, gaps and array.ndim == 2)
     return array if array.dtype == np.float32 else checked
 
 
-def read_target64(y: object, name: str = "y") -> Floats:
+def read_target64(y: object, name: str = "y", gaps: bool = False) -> Floats:
     """Return `read_target` of y, in float64."""
-    return np.asarray(read_target(y, name), dtype=np.float64)
+    return np.asarray(read_target(y, name, gaps), dtype=np.float64)
 
 
 def check_levels(levels: ArrayLike, name: str) -> Floats:
@@ -128,6 +130,14 @@ def check_sample_weight(
     return weight
 
 
+def observed_weights(sample_weight: ArrayLike | None, observed: NDArray) -> Floats:
+    """Return the rows' weights in each column of a mask (n, k), and 0 outside it."""
+    weight = check_sample_weight(sample_weight, len(observed))[:, None] * observed
+    if not weight.any():
+        raise ValueError("There is nothing to score: too many of the targets are NaN.")
+    return weight
+
+
 def check_draw_weights(weights: ArrayLike) -> Floats:
     """Return the weights of draws as probabilities along the last axis."""
     shares = check_finite(weights, "weights")
@@ -139,6 +149,13 @@ def check_draw_weights(weights: ArrayLike) -> Floats:
     shares = shares / largest  # so that the sum cannot overflow
     shares /= shares.sum(axis=-1, keepdims=True)
     return shares
+
+
+def check_fair(fair: bool) -> bool:
+    """Return ``fair`` as a bool, which the scores use as the number 0 or 1."""
+    if fair not in (True, False):
+        raise ValueError(f"fair must be True or False, got {fair!r}.")
+    return bool(fair)
 
 
 def check_generator(random_state: Seed) -> np.random.Generator:

@@ -1,13 +1,24 @@
 """The interface that every kind of forecast implements for a chunk of rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 from scipy.special import ndtr
 
 from .._checks import Floats
-from ._arrays import LEVEL_SLACK, TINY, Bools, mixture_std, safe_log, take_rows
+from ._arrays import (
+    LEVEL_SLACK,
+    TINY,
+    Bools,
+    mixture_std,
+    run_ends,
+    safe_log,
+    take_rows,
+)
 from ._atoms import Atoms, Integrand
+from ._outline import Outline
 from ._support import Support
 
 
@@ -28,8 +39,8 @@ class Block(ABC):
     Arrays always have an output axis, and points go last: (n, k, j). ``vector``
     says whether users see that axis, which they do for a 2-D target.
 
-    A subclass gives ``support``, ``quantile``, ``cdf``, ``logpdf`` and ``marginal``,
-    and for several outputs also ``sample`` and ``atoms``. The rest follows by
+    A subclass gives ``support``, ``quantile``, ``cdf`` and ``logpdf``, and for several
+    outputs also ``marginal``, ``sample`` and ``atoms``. The rest follows by
     quadrature unless it is overridden. A block never changes its inputs or itself,
     caches apart, and treats every row on its own.
     """
@@ -54,9 +65,11 @@ class Block(ABC):
     def logpdf(self, y: Floats) -> Floats:
         """Return the joint log density, or log mass, (n, j) at y (n, k, j)."""
 
-    @abstractmethod
     def marginal(self, j: int) -> "Block":
         """Return the forecast of output j, as that of a 1-D target."""
+        flat = copy(self)
+        flat.vector = False
+        return flat
 
     def sf(self, y: Floats) -> Floats:
         """Return marginal P(Y > y) at y (n, k, j)."""
@@ -64,7 +77,7 @@ class Block(ABC):
 
     def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
         """Move y (n, k, j) onto near points where ``logpdf`` is a mass; flag them."""
-        return y, np.zeros(y.shape, dtype=bool)
+        return self.support.snap(y, tolerance)
 
     def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         """Return independent joint draws (n, k, n_samples)."""
@@ -78,9 +91,26 @@ class Block(ABC):
         weights = np.broadcast_to(weights, (self.n_rows, len(nodes)))
         return Atoms(values, weights)
 
+    def outline(self, spacing: float) -> Outline | None:
+        """Return an outline whose knots are that many normal scores apart, if cheap."""
+        return None
+
+    def rule(self, cuts: Sequence[Floats] = (), spacing: float = 0.4) -> Atoms:
+        """Return the atoms that integrate functions of the cdf at the least cost.
+
+        Such a function may jump at the ``cuts``, each (n, 1, j). These atoms need
+        not know their members, nor be values that the target can take.
+        """
+        outline = self.outline(spacing)
+        return outline.atoms(self.support, cuts) if outline else self.atoms()
+
+    def _fine_rule(self) -> Atoms:
+        """Return a rule for the variance, whose error is of the second order only."""
+        return self.rule(spacing=0.05)
+
     def mean(self) -> Floats:
         """Return the means (n, k)."""
-        return self.atoms().mean()
+        return self.support.clip(self.rule().mean()[..., None])[..., 0]
 
     def variance_components(self) -> tuple[Floats, Floats]:
         """Return the variances (n, k) within and between members."""
@@ -105,7 +135,7 @@ class Block(ABC):
 
     def _parts(self) -> tuple[Floats, Floats | float, Floats]:
         """Return the means, standard deviations (n, k, m) and weights of parts."""
-        atoms = self.atoms()
+        atoms = self._fine_rule()
         return atoms.values, 0.0, atoms.weights
 
     def expect(self, function: Integrand) -> Floats:
@@ -129,18 +159,23 @@ class Block(ABC):
 
     def crps(self, y: Floats) -> Floats:
         """Return the CRPS, for k > 1 the energy score, (n,) at y (n, k)."""
-        return self.atoms(joint=self.n_outputs > 1).crps(y)
+        if self.n_outputs > 1:
+            return self.atoms(joint=True).crps(y)
+        sides = [-0.5, 0.5] if self.support.integer else [0.0]
+        return self.rule([y[..., None] + sides]).crps(y)
 
 
 def true_std(block: Block) -> Floats:
     """Return standard deviations (n, k) that are infinite or NaN with the variance."""
-    std = block.std()
     with np.errstate(over="ignore", invalid="ignore"):
         variance = block.variance()
+        if np.all((variance > 1e-280) & (variance < 1e280)):
+            return np.sqrt(variance)
+        std = block.std()
         return np.where(np.isfinite(variance) | np.isinf(4 * std * std), std, variance)
 
 
-def at_least(block: Block, y: Floats) -> Floats:
+def at_least(block: Block | Atoms, y: Floats) -> Floats:
     """Return marginal P(Y >= y) at y (n, k, j)."""
     # sf is accurate far out in the tail, but may lack a point mass on y itself.
     beyond = block.sf(np.nextafter(y, -np.inf))
@@ -155,7 +190,7 @@ def with_exact_masses(block: Block, values: Floats) -> Atoms:
     """
     middles = (values[..., :-1] + values[..., 1:]) / 2
     cuts = (block.cdf(middles) + block.cdf(middles, strict=True))[:, 0] / 2
-    return Atoms(values, np.maximum(np.diff(cuts, prepend=0, append=1), 0))
+    return Atoms.at_levels(values, np.hstack([cuts, np.ones((len(cuts), 1))]))
 
 
 def distinct_atoms(block: Block) -> Atoms:
@@ -164,13 +199,11 @@ def distinct_atoms(block: Block) -> Atoms:
     A row with fewer atoms than another repeats its last, without weight.
     """
     values, _, levels = block.atoms().ordered
-    last = np.diff(values, append=np.inf) > 0
-    index = np.sort(np.where(last, np.arange(last.shape[-1]), last.shape[-1] - 1))
-    index = index[..., : max(last.sum(axis=-1).max(), 2)]
+    index = run_ends(np.diff(values) > 0)
     values, levels = take_rows(values, index), take_rows(levels, index)
     if block.support.integer and not block.discrete:
         return with_exact_masses(block, values)
-    return Atoms(values, np.diff(levels[:, 0], prepend=0))
+    return Atoms.at_levels(values, levels[:, 0])
 
 
 def range_levels(block: Block, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """The public distribution object."""
 
 from collections.abc import Callable
+from functools import partial
 from operator import methodcaller
 from typing import Any, Self
 
@@ -21,13 +22,16 @@ from .._checks import (
     read_target64,
 )
 from ._above import Above
+from ._affine import Affine
 from ._arithmetic import Arithmetic
 from ._arrays import Ints, number_labels
 from ._block import Block, log_probability, range_levels, true_std
 from ._convolution import N_POINTS
+from ._outputs import select_outputs, sum_outputs
+from ._quantiles import Quantiles
 from ._shortest import shortest_interval
-from ._sources import Conditioned, Selected, Stored, StoredNormals, StoredQuantiles
-from ._total import Totals
+from ._sources import Built, conditioned, given_draws, given_normals
+from ._total import Summed
 
 
 class Distribution(Arithmetic):
@@ -43,6 +47,10 @@ class Distribution(Arithmetic):
     below are those for a 1-D target; a 2-D target adds a last axis of k outputs to
     all but ``logpdf``, ``pdf`` and ``crps``, which are joint. Rows are computed in
     chunks on demand, so memory follows the size of the answer.
+
+    For a 2-D target, NaN in a 2-D ``y`` marks an output that was not observed. The
+    joint results are then those of the row's other outputs. A result is NaN if none of
+    the outputs that it describes was observed.
 
     Examples
     --------
@@ -88,15 +96,15 @@ class Distribution(Arithmetic):
         n, m, k = np.atleast_3d(values).shape
         check_count(m, "n_draws", high=MAX_DRAWS)
         check_count(k, "n_outputs", high=MAX_OUTPUTS)
-        shares = None
+        arrays = {"values": values}
         if weights is not None:
             shares = check_finite(weights, "weights")
             if shares.shape not in [(n, m), (m,)]:
                 raise ValueError(
                     f"weights must have shape {(n, m)} or {(m,)}, got {shares.shape}."
                 )
-            shares = np.broadcast_to(check_draw_weights(shares), (n, m))
-        return cls._lazy(Stored(values, shares), n, m * (k + 1))
+            arrays["weights"] = np.broadcast_to(check_draw_weights(shares), (n, m))
+        return cls._lazy(Built(given_draws, arrays=arrays), n, m * (k + 1))
 
     @classmethod
     def from_quantiles(cls, quantiles: ArrayLike, levels: ArrayLike) -> Self:
@@ -135,7 +143,9 @@ class Distribution(Arithmetic):
                 f"quantiles must have shape (n_rows, {given.size}), a column for each "
                 f"level, got {values.shape}."
             )
-        source = StoredQuantiles(np.sort(values), rising)
+        source = Built(
+            partial(Quantiles, levels=rising), [], {"values": np.sort(values)}
+        )
         return cls._lazy(source, len(values), 2 * given.size)
 
     @classmethod
@@ -175,8 +185,9 @@ class Distribution(Arithmetic):
         if stds.min() < 0:
             raise ValueError("std must not be negative.")
         k = check_count(means[0].size, "n_outputs", high=MAX_OUTPUTS)
+        source = Built(given_normals, arrays={"means": means, "stds": stds})
         # Moments after a map, and the energy score, take 512 points for each row.
-        return cls._lazy(StoredNormals(means, stds), len(means), max(512, 64 * k))
+        return cls._lazy(source, len(means), max(512, 64 * k))
 
     def __repr__(self) -> str:
         return f"<Distribution of {len(self)} row{'' if len(self) == 1 else 's'}>"
@@ -199,6 +210,45 @@ class Distribution(Arithmetic):
                 f"j must be below the number of outputs, {self._n_outputs}, got {j}."
             )
         return self._map(methodcaller("marginal", j))
+
+    def combine_outputs(self, weights: ArrayLike | None = None) -> Self:
+        """Return the forecast of the weighted sum of each row's outputs.
+
+        It follows their dependence. It is exact for draws, and for Gaussian mixtures
+        without bounds, whole numbers or a transform. Any other forecast is represented
+        by some hundreds of fixed draws, which do not reach its far tails.
+
+        Parameters
+        ----------
+        weights : array-like of shape (k,) or (n, k), default=None
+            A factor of any sign for each output, or for each row and output. By default
+            the outputs are simply added.
+
+        Returns
+        -------
+        Distribution
+            Of length n. Its results have no output axis.
+
+        Examples
+        --------
+        >>> from skdistreg.distributions import Distribution
+        >>> dist = Distribution.from_normal([[10, 20]], [[3, 4]])
+        >>> total = dist.combine_outputs()
+        >>> total.mean(), total.std()
+        (array([30.]), array([5.]))
+        >>> dist.combine_outputs([-1, 1]).sf(0).round(3)  # the second is the larger
+        array([0.977])
+        """
+        if weights is None:
+            return self._map(sum_outputs)
+        factors, shape = read_target64(weights, "weights"), (len(self), self._n_outputs)
+        if factors.shape not in [shape, shape[1:]]:
+            raise ValueError(
+                f"weights must have shape {shape[1:]} or {shape}, with one for each "
+                f"output, got {factors.shape}."
+            )
+        factors = np.broadcast_to(factors.copy(), shape)[..., None]
+        return self._map(Affine, factor=factors)._map(sum_outputs)
 
     def given_above(self, value: ArrayLike) -> Self:
         """Return the forecasts given that each target is strictly above a value.
@@ -223,9 +273,7 @@ class Distribution(Arithmetic):
         """
         self._check_one_output("given_above")
         values = self._read_operand(value, "value")
-        source = Conditioned(Selected(self._source, self._rows), values)
-        rows = np.arange(len(self))
-        return self._derive(source, rows, self._groups) if len(self) else self
+        return self._map(conditioned, values=values, rows=np.arange(len(self)))
 
     def sum(self, by: ArrayLike | None = None, *, correlation: float = 0.0) -> Self:
         """Return the distribution of the total of all rows, or of each group of rows.
@@ -272,7 +320,7 @@ class Distribution(Arithmetic):
             ranks = {level: rank for rank, level in enumerate(dtype.categories)}
             by = np.array([ranks.get(label) for label in np.asarray(by, dtype=object)])
         labels = number_labels(np.zeros(len(self)) if by is None else by, len(self))
-        source = Totals.of(self, labels, float(shared))
+        source = Summed.of(self, labels, float(shared))
         return self._lazy(source, len(source.members), 2 * N_POINTS)
 
     def mean(self) -> Floats:
@@ -523,8 +571,8 @@ class Distribution(Arithmetic):
             The score of this very distribution, with no fair correction. Lower is
             better.
         """
-        targets = self._per_row(read_target64(y))
-        return self._collect(lambda block, rows: block.crps(targets[rows]))
+        targets = self._per_row(self._read(y))
+        return self._joint(lambda block, own: block.crps(own), targets)
 
     def pit(self, y: ArrayLike, random_state: Seed = None) -> Floats:
         """Return the probability integral transform, randomised at point masses.
@@ -546,9 +594,11 @@ class Distribution(Arithmetic):
         if is_censored(y):
             lower, upper = self._ranges(y).T[..., None, None]
         else:
-            lower = upper = self._per_row(read_target64(y))[..., None]
+            lower = upper = self._per_row(self._read(y))[..., None]
         shares = check_generator(random_state).random(lower.shape)
-        given = _given_entry(y)
+        given, missing = _given_entry(y), np.isnan(lower)
+        shares[missing] = np.nan
+        lower, upper = (np.where(missing, 0.0, end) for end in (lower, upper))
 
         def compute(block: Block, rows: Ints) -> Floats:
             below, up_to = range_levels(given(block, rows), lower[rows], upper[rows])
@@ -597,6 +647,9 @@ class Distribution(Arithmetic):
             )
         return np.broadcast_to(given, n).reshape(n, 1, 1)
 
+    def _read(self, y: ArrayLike) -> Floats:
+        return read_target64(y, gaps=bool(self._outputs))
+
     def _per_row(self, y: Floats) -> Floats:
         """Return one target for each row, (n, k)."""
         n, k = len(self), self._n_outputs
@@ -622,15 +675,33 @@ class Distribution(Arithmetic):
         self, function: Callable[[Block, Floats], Floats], y: ArrayLike, joint: bool
     ) -> Floats:
         """Evaluate a function of targets, at one per row or on a grid."""
-        values = read_target64(y)
+        values = self._read(y)
         is_grid = values.ndim == 2 and len(values) in (1, len(self)) and values.shape[1]
         if is_grid and not self._outputs:
             shape = values.shape[1:]
             points = np.broadcast_to(values[:, None], (len(self), 1, *shape))
-        else:
-            shape = () if joint else self._outputs
-            points = self._per_row(values)[..., None]
-        return self._collect(lambda block, rows: function(block, points[rows]), *shape)
+            return self._collect(lambda b, rows: function(b, points[rows]), *shape)
+        points = self._per_row(values)[..., None]
+        if joint:
+            return self._joint(function, points)
+        known = np.nan_to_num(points)
+        results = self._collect(
+            lambda b, rows: function(b, known[rows]), *self._outputs
+        )
+        return np.where(np.isnan(points).reshape(results.shape), np.nan, results)
+
+    def _joint(self, function: Callable[[Block, Floats], Floats], y: Floats) -> Floats:
+        """Evaluate a function (n,) of the observed ones among targets (n, k, ...)."""
+        observed = ~np.isnan(y).reshape(y.shape[:2])
+        if observed.all():
+            return self._collect(lambda block, rows: function(block, y[rows]))
+        results = np.full(len(self), np.nan)
+        patterns, labels = np.unique(observed, axis=0, return_inverse=True)
+        for i in np.flatnonzero(patterns.any(axis=1)):
+            rows, columns = labels.ravel() == i, np.flatnonzero(patterns[i])
+            part = self[rows]._map(partial(select_outputs, columns=columns))
+            results[rows] = part._joint(function, y[rows][:, columns])
+        return results
 
 
 def _given_entry(y: object) -> Callable[[Block, Ints], Block]:
