@@ -108,12 +108,9 @@ class Calibration:
             np.inf,
         )
         if totals and is_amount and not (support.integer or training.has_exposure):
-            rows, mean = (raw.for_totals or raw).first(MOST_ROWS), None
-            if not block.discrete:  # whose tail reaches beyond any grid of quantiles
-                mean = float(
-                    rows.shares @ rows.map(calibration.apply).whole.mean().ravel()
-                )
-            calibration = replace(calibration, stretch=totals[0].stretch(maps[0], mean))
+            rows = (raw.for_totals or raw).first(MOST_ROWS)
+            mean = rows.shares @ rows.map(calibration.apply).whole.mean().ravel()
+            calibration = replace(calibration, stretch=totals[0].stretch(mean))
         if block.discrete and is_exact:
             some = raw.first(_SMOOTHING_ROWS)
             likelihoods = collect_at(

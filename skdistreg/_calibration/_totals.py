@@ -74,15 +74,9 @@ class Totals:
             quantiles, float(wanted), float(tolerance), float(-mean / unit), float(unit)
         )
 
-    def stretch(self, level_map: ProbitMap, mean: float | None = None) -> float:
-        """Return the factor on a positive target that mends what a map leaves wrong.
-
-        ``mean`` is the average mean under the map, if the quantiles tell it too
-        roughly.
-        """
-        total = float(np.diff(level_map.below(_LEVELS)) @ self.quantiles - self.zero)
-        total = total if mean is None else mean / self.unit
-        wanted, slack = self.wanted - self.zero, self.tolerance
+    def stretch(self, mean: float) -> float:
+        """Return the factor on a positive target that mends its forecasts' ``mean``."""
+        total, wanted, slack = mean / self.unit, self.wanted - self.zero, self.tolerance
         if not min(total, wanted) > 0:
             return 1.0
         return float(np.clip(total, wanted - slack, wanted + slack) / total)
