@@ -53,8 +53,9 @@ class Sampler:
             _passes.draw(NUMPY, by_row[:, i : i + step], by_noise, stack, *options)
             for i in range(0, by_row.shape[1], step)
         ]
-        draws = np.hstack([own for own, _ in blocks])
-        shares = np.hstack([own for _, own in blocks]) if self.weighted else None
+        parts = list(zip(*blocks, strict=True))
+        draws = np.hstack(parts[0])
+        shares = np.hstack(parts[1]) if self.weighted else None
         values = draws.reshape(*draws.shape[:2], -1, draws.shape[-1])
         if shares is not None:
             if shares.shape[-1] > 1:

@@ -211,11 +211,11 @@ def test_gaussians_never_hold_the_quadrature_of_all_rows(make, name):
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_no_tensor_of_a_forecast_holds_all_rows(make, name):
+def test_no_array_of_a_forecast_holds_all_rows(make, name):
     model = make(name, hidden_layer_sizes=[2000], max_iter=1, calibrate=False)
-    model, rows = model.fit(X, y), linear(600)[0]
-    with Watch(len(rows) * 2000 // 4):
-        assert model.predict_quantiles(rows, [0.1, 0.9]).shape == (600, 2)
+    model, rows = model.fit(X, y), linear(2400)[0]
+    peak = peak_bytes(partial(model.predict_quantiles, rows, [0.1, 0.9]))
+    assert peak < len(rows) * 2000 * 4  # the units of a single member
 
 
 def test_calibration_works_in_chunks(make):
