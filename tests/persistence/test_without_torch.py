@@ -40,7 +40,8 @@ for record in [path for folder in sys.argv[2:] for path in Path(folder).glob("*.
     if hasattr(model, "predict_dist"):
         dist = model.predict_dist(X[:6])
         y = dist.sample(3, 0)[:, 0]
-        model.score_crps(X[:6], y), dist.sum().mean(), dist.variance_components()
+        model.score_crps(X[:6], y), dist.variance_components()
+        (dist if y.ndim == 1 else dist.marginal(0)).sum().mean()
     if hasattr(model, "kneighbors"):
         model.kneighbors(X[:6])
 assert len(kinds) == int(sys.argv[1])
