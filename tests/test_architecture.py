@@ -20,7 +20,6 @@ LAYERS = [
     ["_forecast"],
     ["nn"],
     ["_fit"],
-    ["_methods"],
     ["_calibration"],
     ["_model"],
     ["_persistence"],

@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._encoding import Encoded
-from .._methods._kernel import KernelOptions, KernelPredictor, fit_kernel
+from .._forecast._kernel import KernelPredictor
 from .._model import HeldOut, MemberModel, Prior
 from .._records import from_plain
+from .._torch import require_torch
 from ._base import MethodRegressor, Outcome, check_one_output
 from ._declare import checked_parameters, count, fill_fields, parameter, public
 from ._parameters import MethodParameters, draw_seed
@@ -92,6 +93,7 @@ n_iter_ : int
         return tags
 
     def _encode(self, source: Source) -> Encoded:
+        require_torch(f"Fitting {source.owner}")
         declared = self.__skdistreg_declared__()
         encoded = source.encoded(declared, condition=True, adapts=self.calibrate)
         check_one_output(self, encoded.encoding, source)
@@ -100,18 +102,23 @@ n_iter_ : int
     def _fit_method(
         self, encoded: Encoded, source: Source, earlier: Outcome[KernelModel] | None
     ) -> Outcome[KernelModel]:
+        from .._fit._kernel._fitting import KernelOptions, fit_kernel
+
         options = fill_fields(KernelOptions, checked_parameters(self))
-        options = options.allowing(source.allowance)
         folds = None if earlier or encoded.validation else source.folds(encoded.rows)
         if self.calibrate and (scaled := encoded.encoding.on_log_scale(encoded.rows)):
             encoded = encoded.on_scale_of(scaled)
         rows, prior = encoded.rows, Prior.fit(encoded, is_input=False)
         learned = prior.training_rows(rows, encoded.encoding.targets) if prior else rows
-        kernel = fit_kernel(
-            encoded.encoding, learned, options, draw_seed(self.random_state)
+        kernel, n_steps = fit_kernel(
+            encoded.encoding,
+            learned,
+            options,
+            source.allowance,
+            draw_seed(self.random_state),
         )
         model = MemberModel.of(kernel, encoded, prior, self.calibrate)
-        fitted: dict[str, object] = {"n_iter_": options.max_iter, "device_": "cpu"}
+        fitted: dict[str, object] = {"n_iter_": n_steps, "device_": "cpu"}
         if earlier:
             return Outcome(replace(model, rate=earlier.model.rate), None, fitted)
         if folds is None:

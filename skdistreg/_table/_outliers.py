@@ -41,7 +41,7 @@ def winsorise(y: Floats, count: Floats, name: str | None) -> Floats:
     return clipped
 
 
-def find_outliers(y: Floats, count: Floats) -> np.ndarray:
+def find_outliers(y: Floats, count: Floats, gap: float = _GAP) -> np.ndarray:
     """Return the positions of the outliers, the farthest first."""
     distance = np.abs(y - quantile(y, count / count.max(), 0.5))
     moved = np.flatnonzero(distance)
@@ -50,8 +50,8 @@ def find_outliers(y: Floats, count: Floats) -> np.ndarray:
         return moved[:0]
     farthest = moved[np.argsort(-distance[moved], kind="stable")[: most + 1]]
     n_others = len(moved) - 1 - np.arange(most)
-    gap = np.where(n_others >= _FEWEST_OTHERS, _GAP, _WIDE_GAP)
-    gaps = distance[farthest[:-1]] / gap > distance[farthest[1:]]
+    factor = np.where(n_others >= _FEWEST_OTHERS, gap, _WIDE_GAP)
+    gaps = distance[farthest[:-1]] / factor > distance[farthest[1:]]
     n_outliers = np.cumsum(count[farthest[:-1]])
     gaps &= count[moved].sum() - n_outliers >= _FEWEST_FOR_WIDE_GAP
     gaps &= n_outliers <= np.maximum(

@@ -1,6 +1,7 @@
 """The Gaussian-process estimator. The tests that all estimators share also cover it."""
 
 import pickle
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +15,10 @@ from sklearn.exceptions import DataConversionWarning
 
 from skdistreg import KernelCRPSRegressor, PooledRegressor
 from skdistreg._estimators._source import Source
-from skdistreg._methods._kernel import _cells as cells
-from skdistreg._methods._kernel._ensemble import Cell, Solution
+from skdistreg._fit import Allowance
+from skdistreg._fit._kernel import _fitting
+from skdistreg._fit._kernel._solving import solve
+from skdistreg._forecast._kernel._ensemble import Cell
 from skdistreg._table import Given
 from tests.estimators.cases import assert_valid, forecast, linear, small
 from tests.estimators.test_fitting import float64_by_default
@@ -85,12 +88,17 @@ def test_a_training_row_is_left_out_of_its_own_forecast(groups):
     others = np.flatnonzero(known.group != known.group[0])
     assert len(others) == (59 if groups is None else 55)
     inputs = model.columns.inputs(known.table)
-    solutions = [Solution.of(p, known, inputs, others) for p in model.processes]
-    cell = Cell(model.cells[0].center, others, solutions)
-    without = replace(model, cells=[cell])
+
+    def solved_on(rows):
+        processes = [replace(p, dtype="float64") for p in model.processes]
+        found = np.stack([solve(p, known, inputs.take(rows), rows) for p in processes])
+        cell = Cell(model.cells[0].center, rows, found[:, 0], found[:, 1])
+        return replace(model, processes=processes, cells=[cell])
+
     row = inputs.take(slice(1))
-    left_out = model.posterior(row, np.array([0]))
-    for name, expected in vars(without.posterior(row, np.array([-1]))).items():
+    left_out = solved_on(np.arange(60)).posterior(row, np.array([0]))
+    without = solved_on(others).posterior(row, np.array([-1]))
+    for name, expected in without._asdict().items():
         assert_allclose(getattr(left_out, name), expected, 1e-6, 1e-9, err_msg=name)
 
 
@@ -146,6 +154,65 @@ def test_a_target_without_noise_on_nearly_identical_rows():
     assert_allclose(dist.mean(), 2.7 * x, atol=0.01)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_fast_wave_without_noise_is_interpolated(seed):
+    def truth(X):
+        return np.sin(70 * X[:, 0]) * (1 + X[:, 0])
+
+    X = np.random.default_rng(seed).uniform(size=(140, 1))
+    X_new = np.linspace(0.05, 0.95, 500)[:, None]
+    model = KernelCRPSRegressor(random_state=seed).fit(X, truth(X))
+    assert np.sqrt(np.mean((model.predict(X_new) - truth(X_new)) ** 2)) < 0.02
+    assert coverage(model, X_new, truth(X_new)) > 0.8
+
+
+def test_a_target_that_is_wild_only_for_its_row_spoils_no_other():
+    (X, y), X_new = wave(150, noise=0.02), wave(50, seed=1)[0]
+    wild = y.argmax()
+    X_new, y[wild] = X[wild] + 0.02 * X_new, -1.0
+    errors = kernel(max_iter=60).fit(X, y).predict(X_new) - np.sin(3 * X_new[:, 0])
+    assert np.abs(errors).mean() < 0.15  # the wild target is off by 2
+
+
+def test_float32_is_exact_enough_and_keeps_rows_apart():
+    (X, y), X_new = wave(300, noise=0.3), wave(200, seed=1)[0]
+    predictor = kernel(max_iter=10).fit(X, y)._model.predictor
+    model = predictor.ensemble
+    assert {process.dtype for process in model.processes} == {"float32"}
+    inputs, new = model.columns.inputs(X_new), np.full(200, -1)
+    together = model.posterior(inputs, new)
+    alone = [model.posterior(inputs.take([i]), new[:1]).mean[0] for i in range(200)]
+    assert_allclose(alone, together.mean, atol=1e-11)
+
+    rows, known = model.cells[0].rows, model.known
+    exact = [replace(process, dtype="float64") for process in model.processes]
+    found = [solve(p, known, model.columns.inputs(known.table), rows) for p in exact]
+    cell = replace(model.cells[0], coefficients=np.stack(found)[:, 0])
+    truth = replace(model, processes=exact, cells=[cell]).posterior(inputs, new)
+    assert np.all(np.abs(together.mean - truth.mean) < 3e-3 * np.sqrt(truth.noise))
+
+
+def fitted_with(allowance, X, y):
+    model = KernelCRPSRegressor(random_state=0)
+    model.__skdistreg_fit__(Source(Given(X, y), None, "Model", 0, allowance))
+    return model
+
+
+def test_a_sixteenth_of_the_effort_gives_a_useful_model():
+    model = fitted_with(Allowance(effort=1 / 16), *wave(1000))
+    assert model.n_iter_ == 15
+    assert len(model._model.predictor.ensemble.cells) > 1
+    assert model.score_crps(*wave(500, seed=1)) < 1.25 * 0.1 / np.sqrt(np.pi)
+
+
+def test_tuning_stops_when_the_time_is_up():
+    allowance = Allowance(start=time.time() - 1, end=time.time())
+    model = fitted_with(allowance, X, y)
+    assert model.n_iter_ == 1
+    assert allowance.overruns
+    assert coverage(model, X_new, y_new) > 0.8
+
+
 def test_a_long_tailed_target():
     X, signal = linear(600)
     y = np.exp(1.5 * signal)
@@ -176,14 +243,22 @@ def test_a_wide_sparse_table():
 def test_many_rows_are_solved_in_cells(monkeypatch):
     (X, y), new = wave(600, noise=0.02), wave(300, seed=1, noise=0.02)
     whole = kernel(max_iter=10).fit(X, y)
-    for name, size in [("MOST_ROWS", 250), ("CELL_ROWS", 200), ("CORE_ROWS", 120)]:
-        monkeypatch.setattr(cells, name, size)
+    monkeypatch.setattr(_fitting, "CELL_ROWS", 200)
     model = kernel(max_iter=10).fit(X, y)
     assert [len(cell.rows) for cell in model._model.predictor.ensemble.cells] == [
         200
     ] * 5
     assert model.score_crps(*new) < 1.15 * whole.score_crps(*new)
     assert_allclose(forecast(model, new[0][7:9]), forecast(model, new[0])[7:9], 1e-7)
+
+
+def test_workers_solve_the_same_cells(monkeypatch):
+    monkeypatch.setattr(_fitting, "CELL_ROWS", 200)
+    X, y = wave(400)
+    expected = forecast(kernel(max_iter=3).fit(X, y), X[:20])
+    with parallel_config("threading"):
+        model = kernel(max_iter=3, n_jobs=2).fit(X, y)
+    assert_array_equal(forecast(model, X[:20]), expected)
 
 
 def test_max_candidates_bounds_the_model():
@@ -208,7 +283,7 @@ def test_workers_give_the_same_model_and_progress_is_shown(capsys):
     with parallel_config("threading"):
         model = kernel(max_iter=3, n_jobs=2, verbose=1).fit(X, y)
     assert_array_equal(forecast(model, X_new), expected)
-    assert "2/2" in capsys.readouterr().err
+    assert "3/3" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("mode", [torch.inference_mode, float64_by_default])

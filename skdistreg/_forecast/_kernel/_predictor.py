@@ -7,13 +7,12 @@ import numpy as np
 
 from ..._checks import Floats
 from ..._encoding import Encoding, Features
-from ..._fit._training import plain_torch
-from ..._forecast import Members
 from ..._legacy._known_rows import KnownRows
 from ..._records import to_plain
 from ...distributions._internal import Ints
+from .._members import Members
 from ._ensemble import Ensemble
-from ._head import N_QUANTILES, Head
+from ._head import QUANTILES, Head
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,7 @@ class KernelPredictor:
 
     @property
     def forecast_floats(self) -> int:
-        return 2 * N_QUANTILES
+        return 2 * len(QUANTILES)
 
     @property
     def working_floats(self) -> int:
@@ -65,7 +64,6 @@ class KernelPredictor:
     def _known_rows(self) -> KnownRows:
         return KnownRows(self.ensemble.known.table)
 
-    @plain_torch(gradients=False)
     def members(self, features: Features, places: Ints | None = None) -> Members:
         """Forecast encoded rows, as `Predictor` describes."""
         columns = self.ensemble.columns
@@ -83,18 +81,16 @@ class KernelPredictor:
         smooth, shares = self.head.forecast(posterior, inputs, own, widening)
         if self.has_masses:
             in_units = self.encoding.targets.to_units(smooth[..., None])[..., 0]
-            draws = np.hstack([self.y[posterior.neighbors.numpy()], in_units])
+            draws = np.hstack([self.y[posterior.neighbors], in_units])
         else:
-            draws = np.hstack([posterior.targets.numpy(), smooth])
+            draws = np.hstack([posterior.targets, smooth])
         own_share = posterior.local_share() ** self.share_exponent
-        spread = posterior.disagreement.square() / (
-            posterior.noise + posterior.variance
-        )
+        spread = posterior.disagreement**2 / (posterior.noise + posterior.variance)
         return Members(
             draws[:, None, :, None],
             shares[:, None],
             standardised=not self.has_masses,
-            model_share=(1 - (1 - own_share) / (1 + spread.numpy()))[:, None, None],
+            model_share=(1 - (1 - own_share) / (1 + spread))[:, None, None],
         )
 
     def to_state(self) -> object:
