@@ -19,6 +19,9 @@ MAX_MEMBERS = 1_000
 MAX_WEIGHTS = 2**28  # of one layer, over all members
 MAX_ELEMENTS = 2**31  # of one array: an answer, or the draws of a training step
 
+FEW_OUTPUTS = 10  # each of which may have a guide, and a map of its levels
+MANY_OUTPUTS = 1000  # beyond which no covariance is estimated
+
 _NOT_NUMBERS = str, bytes, date, timedelta, np.datetime64, np.timedelta64, np.void
 
 

@@ -347,7 +347,7 @@ def test_a_splitter_need_not_hold_out_every_row():
         *[(cv, Y, "cv must be a share") for cv in (0.0, 1.0, 1, True, None, "split")],
         (RepeatedKFold(random_state=0), Y, "more than once"),
         ([(np.arange(100), np.arange(90, 120))], Y, "must not train on"),
-        (0.5, np.c_[Y, Y], "one output"),
+        (0.5, np.c_[Y, Y + np.inf], "y contains NaN or infinity"),
         (0.5, Y * np.nan, "y contains NaN"),
         (0.5, Y - 100, "outside the estimator's bounds"),
     ],

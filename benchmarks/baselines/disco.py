@@ -23,15 +23,15 @@ class Disco(Sampling):
 
     def loss(self, network: nn.Module, batch: Batch, random: MemberRandom) -> Tensor:
         draws, _ = network(batch.x, random.normal(2, self.noise_dim))
-        first, second = draws.flatten(2).unbind(-1)
-        y = batch.y.squeeze(-1)
-        error = ((first - y).abs() + (second - y).abs()) / 2
-        return ((error - self.gamma * (first - second).abs()) * batch.weight).mean(1)
+        first, second = draws.flatten(2, -2).unbind(2)
+        gaps = first - batch.y, second - batch.y, first - second
+        one, other, apart = (gap.norm(dim=-1) for gap in gaps)
+        return (((one + other) / 2 - self.gamma * apart) * batch.weight).mean(1)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class DiscoRegressor(CRPSRegressor):
-    """DISCO Nets for one output, trained with two draws for each row."""
+    """DISCO Nets, trained with two draws for each row."""
 
     gamma: float = parameter(0.5, number(zero=True), "The factor on the spread term.")
 

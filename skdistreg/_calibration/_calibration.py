@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import FEW_OUTPUTS, MANY_OUTPUTS, Floats
 from ..distributions._internal import (
     DEFAULT_SMOOTHING,
     Affine,
@@ -23,13 +23,15 @@ from ..distributions._internal import (
     recalibrate_draws,
     with_mean,
 )
+from ._colouring import Colouring
 from ._favours import fit_favours, lattice_step
 from ._held_out import HeldOutForecast
+from ._joint_score import joint_change, joint_rows
 from ._levels import fit_level_map
 from ._ranks import score_ranges
+from ._relations import Relations
 from ._totals import MOST_ROWS, Totals
 
-_MOST_OUTPUTS = 10  # more are left as they are, since each takes a fit of its own
 _SMOOTHING_ROWS = 500
 
 
@@ -50,6 +52,10 @@ class Calibration:
         because nothing else holds the total of amounts in time order.
     favours : Favours or None
         Factors on the probabilities of a single output's values, before its map.
+    colouring : Colouring or None
+        A linear map of the draws of several outputs, after their own maps.
+    relations : Relations or None
+        What the draws of several outputs are held to in the end.
     """
 
     maps: list[ProbitMap] = field(default_factory=list)
@@ -57,11 +63,34 @@ class Calibration:
     stretch: float = 1.0
     keeps_means: bool = False
     favours: Favours | None = None
+    colouring: Colouring | None = None
+    relations: Relations | None = None
     kind: Literal["levels"] = "levels"
 
     @classmethod
     def fit(cls, held: HeldOutForecast) -> Self:
         """Learn the calibration from raw forecasts of held-out rows.
+
+        Moving draws of several outputs can take them off a thin curve, so they keep
+        only the steps that improve their joint score.
+        """
+        calibration, k = cls._fit_levels(held), held.rows.y.shape[1]
+        if k == 1:
+            return calibration
+        block, mapped = first_block(held.dist), held.map(calibration.apply)
+        # Only the maps can set the masses on the bounds right.
+        is_optional = not block.support.at_bound(held.rows.y[..., None]).any()
+        if calibration.maps and is_optional and joint_change(held, mapped).harms(0):
+            calibration, mapped = cls(), held
+        if block.discrete and len(held.dist) >= 10 and k <= MANY_OUTPUTS / 4:
+            colouring = Colouring.fit(mapped.first(joint_rows(held)))
+            if joint_change(mapped, mapped.map(colouring.apply)).share < 0:
+                calibration = replace(calibration, colouring=colouring)
+        return replace(calibration, relations=Relations.of(held.training))
+
+    @classmethod
+    def _fit_levels(cls, held: HeldOutForecast) -> Self:
+        """Learn each output's map.
 
         The errors of one stretch of time are alike, and say little about the next. So
         rows in time order can widen a forecast, but neither narrow nor shift it.
@@ -71,7 +100,7 @@ class Calibration:
         only_stretches = k > 1 and not block.discrete
         is_constant = is_exact and not np.ptp(training.y, axis=0).any()
         if (
-            k > _MOST_OUTPUTS
+            k > FEW_OUTPUTS
             or is_constant
             or (only_stretches and block.support.has_masses)
         ):
@@ -94,7 +123,7 @@ class Calibration:
         maps = [
             fit_level_map(
                 scores[:, j],
-                held.shares * held.n_effective,
+                held.shares * held.n_effective * held.rows.seen[:, j],
                 totals[j].misfit if totals else None,
                 only_widens=training.in_time_order,
                 only_stretches=only_stretches,
@@ -127,6 +156,11 @@ class Calibration:
 
     def apply(self, block: Block) -> Block:
         """Return the calibrated forecast."""
+        block = self._mapped(block)
+        block = self.colouring.apply(block) if self.colouring else block
+        return self.relations.apply(block) if self.relations else block
+
+    def _mapped(self, block: Block) -> Block:
         if not (self.maps or self.favours):
             return block
         if block.n_outputs == 1:

@@ -12,7 +12,13 @@ from .._checks import Floats
 from .._threads import one_thread
 from .._warning import warn_user
 from ..distributions import Distribution
-from ..distributions._internal import Block, collect_at, marginal_crps
+from ..distributions._internal import (
+    Affine,
+    Block,
+    collect_at,
+    marginal_crps,
+    sum_outputs,
+)
 from ._change import Change
 from ._held_out import HeldOutForecast, TrainingTargets
 from ._ranks import score_ranges
@@ -38,6 +44,8 @@ class Diagnostics:
         The share of the targets in the central 90%, with ties shared out.
     total_ratio : float
         The total of the means over that of the targets, if none of those is negative.
+    sum_coverage : float
+        The same share for the sum of a row's outputs, if it has several.
     """
 
     crps: float = math.nan
@@ -45,6 +53,7 @@ class Diagnostics:
     coverage: float = math.nan
     total_ratio: float = math.nan
     n_rows: int = 0
+    sum_coverage: float = math.nan
 
     @classmethod
     @one_thread()
@@ -59,14 +68,20 @@ class Diagnostics:
         measure = partial(_measure, is_exact=is_exact)
         entry = held.rows.entry
         dist = held.dist if entry is None else held.dist.given_above(entry.clip(-1e300))
-        covered, crps, means = collect_at(dist, measure, held.ranges(), 3).T
+        seen = held.rows.seen
+        ranges = np.where(seen[..., None], held.ranges(), np.nan)
+        covered, crps, means, of_sum = collect_at(dist, measure, ranges, 4).T
         crps *= held.gain
         coverage, skill, ratio = float(shares @ covered), math.nan, math.nan
         faults, sure = [], float(stdtrit(max(n - 2, 0.1), _CONFIDENCE))
         noise = math.sqrt(_COVERAGE * (1 - _COVERAGE) / n)
         if coverage < _COVERAGE - _LOW_COVERAGE - sure * noise:
             faults.append(f"its 90% intervals cover {coverage:.0%} of the targets")
-        if is_exact and shares @ (ignoring := _crps_ignoring_x(y, held.training)) > 0:
+        if (
+            is_exact
+            and shares @ (ignoring := _crps_ignoring_x(ranges[..., 0], held.training))
+            > 0
+        ):
             change = Change.between(ignoring, crps, shares)
             skill = -change.share
             if change.share - sure * change.error > _WORSE_CRPS:
@@ -95,19 +110,37 @@ class Diagnostics:
                 "setting that shortens the fit or switches off its calibration, or try "
                 "AdditiveRegressor."
             )
-        return cls(float(shares @ crps), skill, coverage, ratio, len(y))
+        return cls(
+            float(shares @ crps), skill, coverage, ratio, len(y), float(shares @ of_sum)
+        )
 
 
 def _measure(block: Block, ranges: Floats, is_exact: bool) -> Floats:
-    """Return each row's share inside the interval, its score and its first mean."""
+    """Return each row's coverage, score, first mean, and the coverage of its sum.
+
+    The outputs whose ranges are NaN do not count.
+    """
+    seen, results = ~np.isnan(ranges[..., :1]), np.full((4, block.n_rows), np.nan)
+    ranges = np.where(seen, ranges, 0.0)
+    results[0] = np.average(_inside(block, ranges), axis=1, weights=seen[..., 0])
+    if block.n_outputs > 1:
+        block = Affine(block, seen * 1.0)
+        rounding = 1e-6 * np.abs(ranges).sum(axis=1) * [-1, 1]  # of an exact total
+        results[3] = _inside(
+            sum_outputs(block), (ranges.sum(axis=1) + rounding)[:, None]
+        )[:, 0]
+    if is_exact:
+        results[1:3] = block.crps(ranges[..., 0]), block.mean()[:, 0]
+    return results.T
+
+
+def _inside(block: Block, ranges: Floats) -> Floats:
+    """Return each target's share (n, k) inside the central interval."""
     low, high = np.moveaxis(ndtr(score_ranges(block, ranges)), -1, 0)
     ends = (1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2
     width = high - low
     inside = (high.clip(*ends) - low.clip(*ends)) / np.maximum(width, 1e-9)
-    covered = np.where(width > 1e-9, inside, low == low.clip(*ends)).mean(1)
-    if not is_exact:
-        return np.column_stack([covered, np.full((len(covered), 2), np.nan)])
-    return np.column_stack([covered, block.crps(ranges[..., 0]), block.mean()[:, 0]])
+    return np.where(width > 1e-9, inside, low == low.clip(*ends))
 
 
 def _crps_ignoring_x(y: Floats, training: TrainingTargets) -> Floats:

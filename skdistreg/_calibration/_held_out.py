@@ -10,7 +10,7 @@ import numpy as np
 from .._checks import Floats
 from .._table._observed import Observed
 from ..distributions import Distribution
-from ..distributions._internal import Block, Ints, map_blocks
+from ..distributions._internal import Block, Bools, Ints, map_blocks
 
 MAX_HELD_OUT = 3000
 
@@ -20,6 +20,7 @@ class TrainingTargets:
     """The targets ``y`` (N, k) that a model learned from, and their weights.
 
     ``are_sampled`` says that the held-out rows are a random sample of those rows.
+    ``missing`` flags the targets that were not observed, and have been filled.
     """
 
     y: Floats
@@ -28,6 +29,7 @@ class TrainingTargets:
     in_time_order: bool = False
     has_exposure: bool = False
     is_monotonic: bool = False
+    missing: Bools | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,18 @@ from scipy.special import log_softmax, ndtr, softmax
 
 from .._checks import Floats
 from .._table._limits import censoring_limits
-from ..distributions._internal import Block, Bools, Pool, collect_at, combine
+from ..distributions._internal import (
+    Block,
+    Bools,
+    Coupled,
+    Draws,
+    Pool,
+    collect_at,
+    combine,
+)
 from ._change import Change
 from ._held_out import HeldOutForecast
+from ._joint_score import KEENNESS, POWER, joint_form, joint_rows
 
 _LEVELS = ndtr(np.linspace(-3.5, 3.5, 25))  # at which each part adds a point to a grid
 _PRIOR_ROWS = 0.1  # the pull of a weight away from 0, and of the exponent towards 0
@@ -30,12 +39,16 @@ class Mixture:
     on a row that has a duplicate, and should not be diluted there. ``mean`` holds the
     weights, averaged over the rows that they were fitted on. Forecasts that ``overlap``
     each know their own error, which their disagreement only shows again.
+
+    If ``own`` lists outputs, even none, the mixture is one of draws. Those outputs stay
+    as the first forecast has them, and take only their ranks from it.
     """
 
     base: Floats
     sharpness_exponent: float = field(metadata={"stored_as": "lean"})
     mean: Floats
     overlap: bool = False
+    own: list[int] | None = None
 
     @classmethod
     def fixed(cls, weights: Floats) -> Self:
@@ -62,9 +75,16 @@ class Mixture:
         """Return the mixture of the forecasts of the same rows."""
         if len(blocks) == 1:
             return blocks[0]
-        if not self.sharpness_exponent:
-            return Pool(blocks, self.base, self.overlap)
-        return Pool(blocks, self.row_weights(relative_variances(blocks)), self.overlap)
+        weights = self.base
+        if self.sharpness_exponent:
+            weights = self.row_weights(relative_variances(blocks))
+        pool = Pool(blocks, weights, self.overlap)
+        if self.own is None:
+            return pool
+        draws, own = Draws.of(pool.atoms(joint=True), pool), set(self.own)
+        sources = [blocks[0] if j in own else draws for j in range(pool.n_outputs)]
+        marginals = [block.marginal(j) for j, block in enumerate(sources)]
+        return Coupled(marginals, draws, pool.support) if own else draws
 
 
 def _log_spread(variances: Floats) -> Floats:
@@ -87,7 +107,8 @@ def relative_variances(blocks: Sequence[Block]) -> Floats:
 class Mixer:
     """Finds the mixtures with the least CRPS on the same n held-out rows.
 
-    A mixture's CRPS is a quadratic form of its weights, which one pass measures.
+    A mixture's CRPS is a quadratic form of its weights, which one pass measures. So is
+    the score of several outputs, which `joint_form` measures.
 
     Parameters
     ----------
@@ -101,19 +122,18 @@ class Mixer:
     def __init__(
         self, held: Sequence[HeldOutForecast], known: Bools, preference: Floats
     ) -> None:
-        first, p = held[0], len(held)
-        k, shares, rows = first.rows.y.shape[1], first.shares, first.rows
-        limits = np.broadcast_to([-np.inf, np.inf], (len(shares), k, 2))
-        if rows.ends is not None:
-            limits = censoring_limits(rows.ends, shares)[:, None]
-        even = combine([part.dist for part in held], Mixture.equal(p).mix)
-        unit = shares @ np.abs(rows.y - shares @ rows.y)
-        unit = np.where(unit > 0, unit, 1.0)
-        observable = np.concatenate([first.ranges(), limits], axis=-1)
-        measures = collect_at(even, partial(_compare, unit=unit), observable, p, p + k)
-        form, self.log_spread = measures[..., :p], _log_spread(measures[..., p:])
+        p, gains = len(held), np.array([part.gain for part in held])
+        self.is_joint = held[0].rows.y.shape[1] > 1
+        if self.is_joint:
+            rows = np.argsort(-known.sum(axis=1), kind="stable")[: joint_rows(held[0])]
+            held, known = [part.take(rows) for part in held], known[rows]
+            form, self.log_spread = joint_form(held), np.zeros(known.shape)
+            gains **= POWER
+        else:
+            form, self.log_spread = _crps_form(held)
+        first, shares = held[0], held[0].shares
         # An ensemble lacks the noise of its single members, which is theirs alone.
-        form[:, range(p), range(p)] *= [part.gain for part in held]
+        form[:, range(p), range(p)] *= gains
         least = shares @ np.where(known, form.diagonal(0, 1, 2), np.inf).min(1)
         self.form, self.known, self.preference = (
             form / (least + 1e-300),
@@ -122,6 +142,8 @@ class Mixer:
         )
         self.unit = float(least)
         self.shares, self.counts = shares, shares * first.n_effective
+        self.keenness = KEENNESS if self.is_joint else 1.0
+        self.sure = _SURE / 2 if self.is_joint else _SURE
         # Fixed weights keep a mean proportional to its exposure, and quantiles
         # monotone.
         self.varies = not (first.training.has_exposure or first.training.is_monotonic)
@@ -135,38 +157,42 @@ class Mixer:
         """
         p = len(self.preference)
         kept, preferred = np.ones(p, dtype=bool), self.preference > 0
+        least, doubt = _NEGLIGIBLE_GAIN, 1.0
+        if prunes and self.is_joint and preferred.any():
+            # Stray draws spoil a thin curve, so a part must earn a share of the gain.
+            least, doubt = least + self.gain(kept, preferred).share / 10, -self.sure
         for j in reversed(range(p * prunes)):
             if (fewer := kept & (np.arange(p) != j)).any():
                 gain = self.gain(kept, fewer)
-                kept = fewer if gain.share + gain.error < _NEGLIGIBLE_GAIN else kept
+                kept = fewer if gain.share + doubt * gain.error < least else kept
         if prunes and not self.beats_preferred(kept):
             kept = preferred
-        point, chosen = self._best(kept)[0], np.flatnonzero(kept).tolist()
-        mean = self.shares @ self._weights(point, kept)
-        return chosen, Mixture(
-            softmax(point[:p]), float(point[p]), mean, prunes
-        ).of_parts(chosen)
+        # Of several outputs, the preferred part has the own forecasts, weight or not.
+        chosen = np.flatnonzero(kept | (preferred & self.is_joint)).tolist()
+        point = self._best(kept)[0]
+        base, mean = softmax(point[:p]) * kept, self.shares @ self._weights(point, kept)
+        return chosen, Mixture(base, float(point[p]), mean, prunes).of_parts(chosen)
 
     def best(self) -> tuple[Floats, float]:
         """Return the mean weights of the best mixture of all parts, and its score."""
         everyone = np.ones(len(self.preference), dtype=bool)
         point, scores = self._best(everyone)
-        return self.shares @ self._weights(point, everyone), self.unit * float(
-            self.shares @ scores
-        )
+        score = (self.unit * float(self.shares @ scores)) ** self.keenness
+        return self.shares @ self._weights(point, everyone), score
 
     def beats_preferred(self, kept: Bools | None = None) -> bool:
         """Tell whether some parts, or all, clearly beat any that is preferred."""
         if not (preferred := self.preference > 0).any():
             return True
         gain = self.gain(preferred | True if kept is None else kept, preferred)
-        return gain.share - _SURE * gain.error >= _NEGLIGIBLE_GAIN
+        return gain.share - self.sure * gain.error >= _NEGLIGIBLE_GAIN
 
     def gain(self, more: Bools, fewer: Bools) -> Change:
         """Return by how much the mixture of some parts is worse than that of others."""
         change = Change.between(self._best(more)[1], self._best(fewer)[1], self.shares)
         independent = self.shares @ self.counts  # which rows of one group are not
-        return replace(change, error=change.error / float(np.sqrt(independent)))
+        error = change.error / float(np.sqrt(independent))
+        return Change(self.keenness * change.share, self.keenness * error)
 
     def _weights(self, point: Floats, counted: Bools) -> Floats:
         logs = point[:-1] - point[-1] * self.log_spread
@@ -186,7 +212,9 @@ class Mixer:
         def loss(point: Floats) -> float:
             pull = self.preference[kept] @ log_softmax(point[:-1][kept])
             return float(
-                self.counts @ scores(point) + _PRIOR_ROWS * (point @ point) - pull
+                self.keenness * self.counts @ scores(point)
+                + _PRIOR_ROWS * (point @ point)
+                - pull
             )
 
         bounds = [(-6.0 * own, 6.0 * own) for own in kept] + [
@@ -194,6 +222,20 @@ class Mixer:
         ]
         point = minimize(loss, np.zeros(len(kept) + 1), bounds=bounds).x.round(3)
         return self._found.setdefault(key, (point, scores(point)))
+
+
+def _crps_form(held: Sequence[HeldOutForecast]) -> tuple[Floats, Floats]:
+    """Return the forms (n, p, p) of one output, and the parts' log spreads (n, p)."""
+    p, shares, rows = len(held), held[0].shares, held[0].rows
+    limits = np.broadcast_to([-np.inf, np.inf], (len(shares), 1, 2))
+    if rows.ends is not None:
+        limits = censoring_limits(rows.ends, shares)[:, None]
+    even = combine([part.dist for part in held], Mixture.equal(p).mix)
+    unit = shares @ np.abs(rows.y - shares @ rows.y)
+    unit = np.where(unit > 0, unit, 1.0)
+    observable = np.concatenate([held[0].ranges(), limits], axis=-1)
+    measures = collect_at(even, partial(_compare, unit=unit), observable, p, p + 1)
+    return measures[..., :p], _log_spread(measures[..., p:])
 
 
 def _compare(pool: Block, observable: Floats, unit: Floats) -> Floats:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._additive import AdditiveFit, Estimates
 from .._censoring import Side, sides
+from .._checks import FEW_OUTPUTS
 from .._table import Dataset, Declared, DistinctRows, Given
 from .._table._parsing import has_category_dtype
 from ._baseline import Baseline
@@ -97,9 +98,11 @@ def encode_dataset(
     remainder = Remainder.of(rows, baseline, "y")
 
     guide, fits, constrained = None, list[AdditiveFit](), dataset.constrained
-    wants_guide = (condition or dataset.exposure is not None) and len(
-        support.lower
-    ) == 1
+    # Joint draws that start from a guide put too much mass on their bounds.
+    on_bounds = support.support.at_bound(remainder.observed.y[..., None]).mean(axis=0)
+    k = len(support.lower)
+    suits = k == 1 or (k <= FEW_OUTPUTS and on_bounds.max() < 0.05)
+    wants_guide = (condition or dataset.exposure is not None) and suits
     if (adapts and wants_guide) or dataset.in_time_order or constrained:
         guide, fits = Guide.fit(dataset, remainder.observed, support, condition)
     hidden = {*constrained, *(guide.replaced + guide.name_groups if guide else [])}

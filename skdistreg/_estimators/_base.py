@@ -116,7 +116,8 @@ device_ : str
         X : array-like, DataFrame or sparse matrix of shape (n, n_features)
             Numbers, booleans, text, categories, dates and durations, any missing.
         y : array-like of shape (n,) or (n, k)
-            The targets. Some estimators take a :func:`censored_target`.
+            The targets. Some estimators take a :func:`censored_target`. In a 2-D y,
+            NaN marks an output that was not observed.
         sample_weight : array-like of shape (n,), default=None
             Weights of the rows. A whole number acts as that many copies.
         groups : array-like of shape (n,), default=None
@@ -164,7 +165,7 @@ device_ : str
             replace(outcome.model, validated_at_random=at_random),
             outcome.held,
         )
-        if held and finish:
+        if held and (finish or model.encoding.n_outputs > 1):
             model = replace(model, calibration=self._calibration(held, encoded))
             held = held.map(model.calibration.apply)
         diagnostics = Diagnostics.of(held if finish else None, source.owner)

@@ -13,7 +13,8 @@ DIAGNOSTICS_DOC = """\
 diagnostics_ : Bunch
     How good the forecasts of ``n_rows`` held-out rows were: their mean ``crps``, the
     ``crps_skill`` against ignoring X, the ``coverage`` of the 90% intervals, and the
-    ``total_ratio`` of the means to the targets. A figure without meaning is NaN."""
+    ``total_ratio`` of the means to the targets. ``sum_coverage`` is the coverage of the
+    sum of several outputs. A figure without meaning is NaN."""
 
 
 class DiagnosedEstimator(BaseEstimator):

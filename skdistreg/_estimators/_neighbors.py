@@ -6,7 +6,9 @@ from typing import cast
 
 import numpy as np
 
+from .._calibration import Calibration, HeldOutForecast, Relations
 from .._checks import MAX_ELEMENTS, Floats, check_count
+from .._encoding import Encoded
 from .._forecast import Lookup, row_chunks
 from .._forecast._lookup import largest_shares
 from .._model import HeldOut
@@ -80,6 +82,14 @@ class NeighborsCRPSRegressor(NetworkRegressor):
     hidden_layer_sizes: Sequence[int] = (64, 64)
 
     _method = "Neighbors"
+
+    def _calibration(self, held: HeldOutForecast, encoded: Encoded) -> Calibration:
+        if encoded.encoding.n_outputs == 1:
+            return super()._calibration(held, encoded)
+        # The draws are rows that were seen. Moved, they could lie where no row does.
+        return Calibration(
+            relations=Relations.of(held.training) if self.calibrate else None
+        )
 
     def _tuned(self, model: NetworkModel, held: HeldOut) -> NetworkModel:
         """Tune the similarity for all candidates at once; training saw only batches."""

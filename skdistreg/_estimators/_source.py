@@ -1,8 +1,10 @@
 """The arguments of a fit, read, encoded and split once for all its methods."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import repeat
 from typing import Protocol, Self, TypeVar, cast, runtime_checkable
 
 import joblib
@@ -21,6 +23,7 @@ from .._table import (
     TableLike,
     read_dataset,
 )
+from .._table._observed import Ints
 
 Value = TypeVar("Value")
 
@@ -31,6 +34,7 @@ class Source:
 
     Estimators that describe the data alike get the very same dataset, encoding and
     folds. ``owner`` is the class that messages name, and ``fold_seed`` draws the folds.
+    Those begin with the ``first_rows``, which are positions in the caller's table.
     """
 
     train: Given
@@ -38,6 +42,7 @@ class Source:
     owner: str
     fold_seed: int
     allowance: Allowance = field(default_factory=Allowance)
+    first_rows: Ints | None = None
     _made: dict[object, object] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -63,6 +68,35 @@ class Source:
         other = replace(self, allowance=allowance)
         object.__setattr__(other, "_made", self._made)
         return other
+
+    def holding_out(self, rows: Ints) -> Self:
+        """Return the source whose folds begin with these rows."""
+        other = replace(self, first_rows=rows)
+        object.__setattr__(other, "_made", self._made)
+        return other
+
+    def outputs(self, declared: Declared, owns: Sequence[Declared]) -> Iterator[Self]:
+        """Yield the source of each output, whose rows have been read already."""
+        dataset = self.dataset(declared)
+        trains = _each_output(self.train)
+        others = _each_output(self.validation) if self.validation else repeat(None)
+        for j, own in enumerate(owns):
+            train, validation = next(trains), next(others)
+            owner = f"{self.owner} (output {j})"
+            source = replace(self, train=train, validation=validation, owner=owner)
+            own = source._as_read(own)
+            source._once(own, partial(dataset.of_output, train, own))
+            yield source
+
+    def merged_into(self, declared: Declared) -> Ints:
+        """Return the row that stands for each one that can be held out, or else -1."""
+        rows = self.dataset(declared).rows
+        if self.validation:
+            encoding = self.encoded(declared, condition=True, adapts=True).encoding
+            rows = encoding.read(self.validation, self.owner, Declared())
+        index = np.full(rows.table.shape[0], -1)
+        index[rows.given_index] = rows.observed.index[rows.merged.place_of_row]
+        return index
 
     def within(
         self,
@@ -102,11 +136,14 @@ class Source:
 
     def dataset(self, declared: Declared) -> Dataset:
         """Return the training rows, read as an estimator's parameters describe them."""
-        if self.validation is not None:  # no training rows are held out
-            declared = replace(declared, late_share=0.0)
+        declared = self._as_read(declared)
         return self._once(
             declared, lambda: read_dataset(self.train, declared, self.owner)
         )
+
+    def _as_read(self, declared: Declared) -> Declared:
+        """Hold no late rows out, if the user has set validation rows apart."""
+        return replace(declared, late_share=0.0) if self.validation else declared
 
     def encoded(self, declared: Declared, *, condition: bool, adapts: bool) -> Encoded:
         """Return the encoded training and validation rows; see `encode_dataset`."""
@@ -134,15 +171,33 @@ class Source:
     def folds(self, rows: Rows) -> Folds:
         """Return the folds of training rows, which are cut into their parts."""
         n_rows = int(rows.n_parts.sum())
-        return self._once(
+        folds = self._once(
             (n_rows, rows.group), lambda: Folds.draw(n_rows, rows.group, self.fold_seed)
         )
+        if self.first_rows is None:
+            return folds
+        turn = np.full(rows.n_given + 1, len(self.first_rows))
+        np.minimum.at(turn, self.first_rows, np.arange(len(self.first_rows)))
+        # The parts of a repeated row keep their random places.
+        order, turn = folds.order.copy(), np.repeat(turn[rows.index], rows.n_parts)
+        whole = np.repeat(rows.n_parts == 1, rows.n_parts)[order]
+        order[whole] = order[whole][np.argsort(turn[order[whole]], kind="stable")]
+        return replace(folds, order=order)
 
     def _once(self, key: object, make: Callable[[], Value]) -> Value:
         key = joblib.hash(key)
         if key not in self._made:
             self._made[key] = make()
         return cast(Value, self._made[key])
+
+
+def _each_output(given: Given) -> Iterator[Given]:
+    """Yield each output's own targets. A row that lacks it has no weight."""
+    y = given.targets(len(np.asarray(given.y)))
+    weight = given.weights(len(y))
+    for column in y.T:
+        own = weight * ~np.isnan(column)
+        yield replace(given, y=np.nan_to_num(column), sample_weight=own)
 
 
 @runtime_checkable
@@ -160,5 +215,6 @@ class FitsFromSource(Protocol):
     ) -> HeldOutForecast | None:
         """Fit, and return the forecasts of the held-out rows if there are any.
 
-        Unless it is to ``finish``, the estimator leaves calibration to its pool.
+        Unless it is to ``finish``, the estimator leaves the calibration of a single
+        output to its pool.
         """

@@ -1,7 +1,8 @@
 """Conformal calibration of any forecaster's distribution."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Literal, Self
 
@@ -17,35 +18,23 @@ from .._calibration import Diagnostics, HeldOutForecast, TrainingTargets
 from .._checks import Floats, Seed, check_generator, read_target64
 from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
-from .._persistence._format import PickleMixin, input_attributes, replace_fitted
+from .._persistence._format import PickleMixin, State, input_attributes, replace_fitted
 from .._table import Declared, Given, TableLike
 from .._table._observed import Observed, check_row_order
 from .._table._reading import Labels
 from .._table._spelling import merge_spacings
+from .._table._support import declare_support
 from .._warning import warn_user
 from ..distributions import Distribution
-from ..distributions._internal import (
-    LEVEL_SLACK,
-    Bools,
-    Support,
-    combine,
-    concatenate,
-    conformal,
-    hull,
-    root_sum_squares,
-)
+from ..distributions._internal import LEVEL_SLACK, Ints, combine, concatenate
 from ._columns import match_levels, read_levels
 from ._conformal_scores import (
     GroupScores,
-    ScoredFold,
-    check_support,
+    OutputScores,
+    calibrate_outputs,
     count_rows_aside,
-    group_scores,
-    one_output,
     rows_by_code,
     score_fold,
-    winsorise_scores,
-    winsorised,
 )
 from ._conformal_splits import calibration_splits, groups_for
 from ._held_out import forecast_rows
@@ -79,10 +68,13 @@ class ConformalRegressor(
     calibration sets, for any ``coverage`` up to (n - 1) / (n + 1). Asking for more
     gives the widest interval that the n rows support, and a warning.
 
+    Each of several outputs is calibrated on the rows that have it, and has the
+    guarantee on its own. Their draws keep the estimator's ranks.
+
     Parameters
     ----------
     estimator : estimator
-        Any forecaster of one output that :func:`predict_dist` accepts.
+        Any forecaster that :func:`predict_dist` accepts.
     cv : float, int, "prefit", splitter or iterable of (train, test), default=0.25
         Which rows calibrate.
 
@@ -115,7 +107,7 @@ class ConformalRegressor(
     estimators_ : list of estimators
         The fitted estimator of each split.
     n_calibration_ : int
-        The number n of rows that calibrate.
+        The number n of rows that calibrate, or the least among several outputs.
     max_coverage_ : float
         The highest coverage that they can guarantee, (n - 1) / (n + 1). With
         ``group_column``, it is that of the smallest group. Each outlier, which
@@ -149,25 +141,18 @@ class ConformalRegressor(
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
     _stored_records: ClassVar[dict[str, object]] = {
-        "_scores": list[conformal.Scores],
-        "_support": tuple[float, float, bool],
-        "_groups": list[GroupScores],
+        "_outputs": list[OutputScores],
         "_diagnostics": Diagnostics,
     }
     estimators_: list[BaseEstimator]
     n_calibration_: int
     max_coverage_: float
-    _scores: list[conformal.Scores]  # of each fold, whatever the group
-    _support: tuple[float, float, bool]
-    _unit: float
+    _outputs: list[OutputScores]
     # These are the values for models that were stored without them.
     _refitted: BaseEstimator | None = None  # see `_refit`
-    _n_outliers: int = 0
     _keeps_zeros: bool = False
     _counts_evenly: bool = False  # see `conformal.calibrate`
-    _balance: float = 1.0  # see `_balancing_factor`
     _group_column: int | str | None = None
-    _groups: Sequence[GroupScores] = ()
 
     def __init__(
         self,
@@ -198,8 +183,8 @@ class ConformalRegressor(
         ----------
         X : array-like of shape (n_rows, n_features)
             Whatever the estimator takes.
-        y : array-like of shape (n_rows,)
-            The targets.
+        y : array-like of shape (n_rows,) or (n_rows, k)
+            The targets. In a 2-D y, NaN marks an output that was not observed.
         groups : array-like of shape (n_rows,), default=None
             Labels of rows that a split must keep together. The estimator gets them too,
             if its ``fit`` takes them.
@@ -217,7 +202,9 @@ class ConformalRegressor(
         targets = _check_target(y)
         X, targets, groups = indexable(indexable_table(X, _NAME), targets, groups)
         rng = check_generator(self.random_state)
+        columns = np.array(targets).reshape(len(targets), -1)
         used = rows_in_use(self.estimator, params, len(targets))
+        used = used & ~np.isnan(columns).all(axis=1)
         column = self.group_column
         levels = None
         if column is not None:
@@ -228,8 +215,8 @@ class ConformalRegressor(
                     f"A prefit estimator is not fitted again, so {idle} "
                     "would have no effect."
                 )
-            rows = rng.permutation(len(targets))
-            aside = count_rows_aside(self.estimator, X, targets)
+            rows = rng.permutation(np.flatnonzero(used))
+            aside = count_rows_aside(self.estimator, X, columns[used])
             refitted = None
             models, splits = [deepcopy(self.estimator)], [(rows[:aside], rows[aside:])]
         else:
@@ -241,73 +228,79 @@ class ConformalRegressor(
             models = fit_folds(self.estimator, X, targets, splits, params, self.n_jobs)
             refitted = self._refit(X, targets, splits, params)
 
-        given = Given(X, targets)
+        columns[~used] = np.nan
+        given, outputs = Given(X, columns), []
         folds = [
             score_fold(model, refitted, given, (train[used[train]], test), rng)
             for model, (train, test) in zip(models, splits, strict=True)
         ]
-        support = check_support(hull([fold.support for fold in folds]), targets[used])
-        winsorised_targets = targets.copy()
-        winsorised_targets[used] = seen = winsorised(targets[used])
-        folds, n_outliers = winsorise_scores(folds, winsorised_targets)
-        by_level = [] if levels is None else group_scores(folds, levels)
-        n = sum(len(fold.rows) for fold in folds)
-        fewest = min((group.n_rows for group in by_level), default=n)
-        spread = root_sum_squares(seen - seen.mean()) / np.sqrt(len(seen))
+        for j, own in enumerate(zip(*folds, strict=True)):
+            if not any(len(fold.rows) for fold in own):
+                raise ValueError(
+                    f"cv holds out no row in which output {j} is observed."
+                )
+            output, columns[:, j] = OutputScores.of(list(own), columns[:, j], levels)
+            outputs.append(output)
         fitted = {
             "estimators_": models,
             "_refitted": refitted,
-            "n_calibration_": n,
-            "max_coverage_": _most_coverage(fewest, n_outliers),
-            "_n_outliers": n_outliers,
+            "n_calibration_": min(output.overall.n_rows for output in outputs),
+            "max_coverage_": min(
+                _most_coverage(group.n_rows, output.n_outliers)
+                for output in outputs
+                for group in output.groups or [output.overall]
+            ),
             "_keeps_zeros": self._declared().exposure_column is not None,
             "_counts_evenly": True,
-            "_balance": 1.0,
-            "_scores": [fold.ranked(len(folds), slice(None)) for fold in folds],
-            "_support": (support.lower.item(), support.upper.item(), support.integer),
-            "_unit": float(spread or abs(seen[0]) or 1),
+            "_outputs": outputs,
             "_group_column": column,
-            "_groups": by_level,
         }
         other = copy(self)  # this estimator changes only once all has gone well
         replace_fitted(other, fitted | input_attributes(models[0]))
-        given = Given(X, winsorised_targets)
-        held = other._held_out(given, folds, levels, used)
-        is_amount = fitted["_support"] == (0, np.inf, False)
-        if refitted is not None and is_amount and seen.min() == 0:
-            fitted["_balance"] = other._balancing_factor(given, folds)
-        fitted["_diagnostics"] = Diagnostics.of(held, _NAME)
+        tests = [test for _, test in splits]
+        fitted["_diagnostics"] = Diagnostics.of(
+            other._held_out(given, tests, levels), _NAME
+        )
+        if refitted is not None:
+            fitted["_outputs"] = other._balanced(given, np.concatenate(tests))
         replace_fitted(self, fitted | input_attributes(models[0]))
         return self
 
     def _held_out(
-        self, given: Given, folds: list[ScoredFold], levels: Labels | None, used: Bools
+        self, given: Given, tests: list[Ints], levels: Labels | None
     ) -> HeldOutForecast:
         """Forecast some calibration rows, each by the model that did not see it."""
-        tests = [fold.rows[: _DIAGNOSED_ROWS // len(folds) + 1] for fold in folds]
-        dists = []
+        tests, dists = [test[: _DIAGNOSED_ROWS // len(tests) + 1] for test in tests], []
         for model, rows in zip(self.estimators_, tests, strict=True):
-            own = [one_output(forecast_rows(model, given, rows))] * len(folds)
+            own = [forecast_rows(model, given, rows)]
             dists.append(self._calibrate_by_level(own, levels and levels[rows]))
-        rows, y = np.concatenate(tests), np.asarray(given.y)[:, None]
+        rows, y = np.concatenate(tests), np.asarray(given.y)
+        seen = Observed.of(given, y, declare_support(y, None, False))
         places = np.split(np.arange(len(rows)), np.cumsum([*map(len, tests)])[:-1])
         return HeldOutForecast(
             dist=concatenate(dists, places),
-            rows=Observed(rows, y[rows], np.ones(len(rows)), None, None),
-            training=TrainingTargets(
-                y=y[used], weight=np.ones(used.sum()), are_sampled=True
-            ),
+            rows=seen.take(seen.index.searchsorted(rows)),
+            training=TrainingTargets(y=seen.y, weight=seen.weight, are_sampled=True),
         )
 
-    def _balancing_factor(self, given: Given, folds: list[ScoredFold]) -> float:
-        """Return what makes the refitted model's amounts add up to the held-out ones.
+    def _balanced(self, given: Given, rows: Ints) -> list[OutputScores]:
+        """Make the refitted model's amounts add up to those of the held-out rows.
 
         An early split has seen few claims, and its errors do not cancel: if it is 50%
         too low its scores double the forecasts, and if 50% too high they take off 33%.
         """
-        rows = np.concatenate([fold.rows for fold in folds])
-        mean = forecast_rows(self, given, rows).mean().mean()
-        return float(np.asarray(given.y)[rows].mean() / mean) if mean else 1.0
+        outputs, y, means = list(self._outputs), np.asarray(given.y), None
+        for j, output in enumerate(outputs):
+            if output.support == (0, np.inf, False) and np.nanmin(y[:, j]) == 0:
+                if means is None:
+                    means = (
+                        forecast_rows(self, given, rows).mean().reshape(len(rows), -1)
+                    )
+                if total := means[~np.isnan(y[rows, j]), j].sum():
+                    outputs[j] = replace(
+                        output, balance=float(np.nansum(y[rows, j]) / total)
+                    )
+        return outputs
 
     def _declared(self) -> Declared:
         return declared_by(self.estimator) or Declared()
@@ -341,12 +334,10 @@ class ConformalRegressor(
         """
         check_is_fitted(self)
         models = self.estimators_ if self._refitted is None else [self._refitted]
-        dists = [one_output(predict_dist(model, X)) for model in models]
-        dists *= len(self.estimators_) // len(models)
+        dists = [predict_dist(model, X) for model in models]
         if not len(dists[0]):
-            return dists[0]
-        dist = self._calibrate_by_level(dists, self._read_groups(X))
-        return dist if self._balance == 1 else dist * self._balance
+            return dists[0] if len(self._outputs) > 1 else dists[0].marginal(0)
+        return self._calibrate_by_level(dists, self._read_groups(X))
 
     def _read_groups(self, X: TableLike) -> Labels | None:
         if (column := self._group_column) is None:
@@ -357,43 +348,45 @@ class ConformalRegressor(
     def _calibrate_by_level(
         self, dists: list[Distribution], labels: Labels | None
     ) -> Distribution:
-        """Calibrate each fold's forecasts, by the scores of each row's level if any."""
+        """Calibrate the folds' forecasts, or one for all, by each row's level."""
         if labels is None:
-            return self._calibrate(dists, self._scores)
-        places = rows_by_code(match_levels(labels, [g.level for g in self._groups]))
-        parts = []
-        for i, rows in places.items():
-            if i >= 0:
-                group = self._groups[i]
-                own = [dists[fold][rows] for fold in group.folds]
-                parts.append(self._calibrate(own, group.scores))
-                continue
-            level = [*labels.levels, None][labels.codes[rows[0]]]
-            warn_user(
-                f"Column {self._group_column!r} holds levels that no calibration row "
-                f"has, such as {level!r}, in {len(rows)} rows. They are calibrated on "
-                "all groups together, so their coverage is not guaranteed. Merge rare "
-                "levels, or calibrate on more rows."
-            )
-            parts.append(self._calibrate([dist[rows] for dist in dists], self._scores))
-        return concatenate(parts, list(places.values()))
+            return self._calibrate(dists, [output.overall for output in self._outputs])
+        parts, places = [], []
+        for rows, found in self._scores_by_level(labels):
+            if None in found:
+                level = [*labels.levels, None][labels.codes[rows[0]]]
+                warn_user(
+                    f"Column {self._group_column!r} holds levels that no calibration "
+                    f"row has, such as {level!r}, in {len(rows)} rows. They are "
+                    "calibrated on all groups together, so their coverage is not "
+                    "guaranteed. Merge rare levels, or calibrate on more rows."
+                )
+            groups = [g or o.overall for g, o in zip(found, self._outputs, strict=True)]
+            parts.append(self._calibrate([dist[rows] for dist in dists], groups))
+            places.append(rows)
+        return concatenate(parts, places)
+
+    def _scores_by_level(
+        self, labels: Labels
+    ) -> Iterator[tuple[Ints, list[GroupScores | None]]]:
+        """Yield the rows of each level, and each output's scores of it, if any."""
+        outputs = [{g.level: g for g in output.groups} for output in self._outputs]
+        known = list({level: None for groups in outputs for level in groups})
+        for i, rows in rows_by_code(match_levels(labels, known)).items():
+            yield rows, [groups.get(known[i]) if i >= 0 else None for groups in outputs]
 
     def _calibrate(
-        self, dists: list[Distribution], scores: list[conformal.Scores]
+        self, dists: list[Distribution], groups: list[GroupScores]
     ) -> Distribution:
-        support = Support(*self._support)
-        return combine(
-            dists,
-            partial(
-                conformal.calibrate,
-                scores=scores,
-                support=support,
-                unit=self._unit,
-                keeps_zeros=self._keeps_zeros,
-                evenly=self._counts_evenly,
-            ),
-            extra_row_size=3 * sum(len(fold.ranks) for fold in scores),
+        calibrate = partial(
+            calibrate_outputs,
+            outputs=self._outputs,
+            groups=groups,
+            keeps_zeros=self._keeps_zeros,
+            evenly=self._counts_evenly,
         )
+        size = sum(len(fold.ranks) for group in groups for fold in group.scores)
+        return combine(dists, calibrate, extra_row_size=3 * size)
 
     def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> Floats:
         """Predict quantiles that err outwards from the median.
@@ -440,13 +433,19 @@ class ConformalRegressor(
     def _warn_if_beyond(self, X: TableLike, coverage: float) -> None:
         if coverage <= self.max_coverage_ + LEVEL_SLACK:
             return
-        n, whose = self.n_calibration_, ""
+        used = [(output.overall, output, "") for output in self._outputs]
         if (labels := self._read_groups(X)) is not None:
-            found = np.unique(match_levels(labels, [g.level for g in self._groups]))
-            for group in (self._groups[i] for i in found[found >= 0]):
-                if group.n_rows < n:
-                    n, whose = group.n_rows, f" of the group {group.level!r}"
-        most, first = _most_coverage(n, self._n_outliers), 1 + self._n_outliers
+            used += [
+                (group, output, f" of the group {group.level!r}")
+                for _, found in self._scores_by_level(labels)
+                for group, output in zip(found, self._outputs, strict=True)
+                if group
+            ]
+        most, group, output, whose = min(
+            ((_most_coverage(own[0].n_rows, own[1].n_outliers), *own) for own in used),
+            key=lambda own: own[0],
+        )
+        n, first = group.n_rows, 1 + output.n_outliers
         if coverage > most + LEVEL_SLACK:
             warn_user(
                 f"{n} calibration rows{whose} guarantee a coverage of at most "
@@ -454,6 +453,15 @@ class ConformalRegressor(
                 f"{n + 1}. The outermost values that they support are returned "
                 "instead; calibrate on more rows to go further."
             )
+
+    def _restore_attributes(self, state: State) -> None:
+        if "_scores" in state:  # formats 1 to 3 had one output, and no record for it
+            scores = state.pop("_scores")
+            overall = {"level": None, "folds": [*range(len(scores))], "scores": scores}
+            names = "groups", "support", "unit", "n_outliers"
+            own = {name: state.pop(f"_{name}") for name in names if f"_{name}" in state}
+            state["_outputs"] = [{"overall": overall, "groups": []} | own]
+        super()._restore_attributes(state)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of ``fit``'s metadata to the estimator."""
@@ -464,7 +472,9 @@ class ConformalRegressor(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):  # a prefit one need not
-            tags.input_tags = get_tags(self.estimator).input_tags
+            inner = get_tags(self.estimator)
+            tags.input_tags = inner.input_tags
+            tags.target_tags.multi_output = inner.target_tags.multi_output
         return tags
 
 
@@ -477,12 +487,9 @@ def _is_prefit(cv: object) -> bool:
 
 
 def _check_target(y: ArrayLike) -> Floats:
-    targets = read_target64(y)
-    if targets.ndim == 2 and targets.shape[1] > 1:
-        raise ValueError(
-            f"ConformalRegressor calibrates one output, but y has {targets.shape[1]}. "
-            "Fit one for each column of y."
-        )
+    targets = read_target64(y, gaps=True)
     if not targets.size:
         raise ValueError("y has 0 samples.")
+    if targets.ndim == 2 and (targets.shape[1] > 1 or np.isnan(targets).any()):
+        return targets
     return column_or_1d(targets, warn=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -15,15 +16,20 @@ from .._warning import warn_user
 from ..distributions import Distribution
 from ..distributions._internal import (
     LEVEL_SLACK,
+    Affine,
+    Block,
+    Coupled,
     Ints,
+    Pool,
     Support,
     collect,
     conformal,
     count_outputs,
     fit_bound_mass,
+    hull,
     mass_on,
-    output_shape,
     pieces,
+    root_sum_squares,
     support_of,
 )
 from ._held_out import forecast_rows
@@ -70,51 +76,127 @@ class ScoredFold:
         return conformal.rank_scores(self.grid, *arrays, n_kept=n_kept)
 
 
-def one_output(dist: Distribution) -> Distribution:
-    """Return a forecast without the axis of a one-column target."""
-    if count_outputs(dist) > 1:
-        raise ValueError(
-            "ConformalRegressor calibrates one output, but the estimator forecasts "
-            f"{count_outputs(dist)}."
+@dataclass(frozen=True)
+class OutputScores:
+    """All that calibrates one output. ``balance`` is a last factor on the target."""
+
+    overall: GroupScores
+    groups: list[GroupScores]
+    support: tuple[float, float, bool]
+    unit: float
+    n_outliers: int = 0
+    balance: float = 1.0
+
+    @classmethod
+    def of(
+        cls, folds: list[ScoredFold], y: Floats, levels: Labels | None
+    ) -> tuple[Self, Floats]:
+        """Rank the folds' scores, given all targets (n,), or NaN where none counts.
+
+        Return those targets too, with the absurd ones moved.
+        """
+        used, y = ~np.isnan(y), y.copy()
+        support = check_support(hull([fold.support for fold in folds]), y[used])
+        y[used] = seen = winsorised(y[used])
+        folds, n_outliers = winsorise_scores(folds, y)
+        spread = root_sum_squares(seen - seen.mean()) / np.sqrt(len(seen))
+        return cls(
+            group_scores(folds, Labels(np.full(len(y), -1), []))[0],
+            [] if levels is None else group_scores(folds, levels),
+            (support.lower.item(), support.upper.item(), support.integer),
+            float(spread or abs(seen[0]) or 1),
+            n_outliers,
+        ), y
+
+
+def calibrate_outputs(
+    blocks: list[Block],
+    outputs: list[OutputScores],
+    groups: list[GroupScores],
+    keeps_zeros: bool,
+    evenly: bool,
+) -> Block:
+    """Calibrate each output of the folds' forecasts by its group, and keep the ranks.
+
+    A single forecast stands for those of all folds.
+    """
+    marginals = []
+    for j, (output, group) in enumerate(zip(outputs, groups, strict=True)):
+        own = [blocks[i % len(blocks)].marginal(j) for i in group.folds]
+        block: Block = conformal.calibrate(
+            own,
+            group.scores,
+            Support(*output.support),
+            output.unit,
+            keeps_zeros,
+            evenly,
         )
-    return dist.marginal(0) if output_shape(dist) else dist
+        marginals.append(
+            block if output.balance == 1 else Affine(block, output.balance)
+        )
+    if len(outputs) == 1:
+        return marginals[0]
+    return Coupled(marginals, Pool(blocks, np.ones(len(blocks))), blocks[0].support)
 
 
 def count_rows_aside(model: object, X: TableLike, y: Floats) -> int:
     """Return how many of a prefit model's rows lay out the grid, and do not score."""
     n = len(y)
     if n >= 500:
-        dist = one_output(predict_dist(model, select_rows(X, np.arange(16))))
-        if support_of(dist).at_bound(y).any():
+        dist = _checked(predict_dist(model, select_rows(X, np.arange(16))), y)
+        if support_of(dist).at_bound(y[..., None]).any():
             return min(n // 5, 500)
     return min(n // 20, 25)
+
+
+def _checked(dist: Distribution, y: Floats) -> Distribution:
+    if count_outputs(dist) != y.shape[1]:
+        raise ValueError(
+            f"y has {y.shape[1]} output(s), but the estimator forecasts "
+            f"{count_outputs(dist)}."
+        )
+    return dist
 
 
 @one_thread()
 def score_fold(
     model: object, final: object, given: Given, split: Split, rng: np.random.Generator
-) -> ScoredFold:
-    """Score a split's held-out rows, on a grid that is laid out on its other rows.
+) -> list[ScoredFold]:
+    """Score each output, on those of a split's held-out rows that have it.
 
-    ``final`` is the model that forecasts new rows, or None if ``model`` does.
+    The grid is laid out on the other rows, since held-out rows would be favoured by a
+    score that they shaped. ``final`` forecasts new rows, or is None if ``model`` does.
     """
-    others, test = split
-    dist, y = one_output(forecast_rows(model, given, test)), np.asarray(given.y)[test]
-    # Held-out rows must not shape the score, or it would favour them.
-    grid = conformal.QuantileGrid(0.0, [])
-    if len(others):
-        rows = rng.permutation(others)[:_BOUND_ROWS]
-        seen = one_output(forecast_rows(model, given, rows))
-        grid = _fit_grid(seen, np.asarray(given.y)[rows], support_of(dist))
-    later = dist if final is None else one_output(forecast_rows(final, given, test))
-    parts = []
-    for piece in pieces(len(y), len(conformal.LEVELS)):
-        points = _grid_points(dist[piece], grid)
-        theirs = points if final is None else _grid_points(later[piece], grid)
-        errors = grid.standardise(points, y[piece])
-        parts.append((*grid.score(points, theirs, y[piece], rng), errors))
-    cells, fractions, errors = map(np.concatenate, zip(*parts, strict=True))
-    return ScoredFold(grid, test, cells, fractions, y, errors, support_of(later))
+    (others, test), y = split, np.asarray(given.y)
+    dist = _checked(forecast_rows(model, given, test), y)
+    others = rng.permutation(others)[:_BOUND_ROWS]
+    seen = forecast_rows(model, given, others) if len(others) else dist[:0]
+    later = dist if final is None else forecast_rows(final, given, test)
+    folds = []
+    for j, own in enumerate(y.T):
+        has, rows = ~np.isnan(own[others]), np.flatnonzero(~np.isnan(own[test]))
+        grid, parts = conformal.QuantileGrid(0.0, []), [(rows[:0], own[:0], own[:0])]
+        if has.any():
+            support = support_of(dist.marginal(j))
+            grid = _fit_grid(seen[has].marginal(j), own[others[has]], support)
+        for piece in (rows[i] for i in pieces(len(rows), len(conformal.LEVELS))):
+            points, targets = (
+                _grid_points(dist[piece].marginal(j), grid),
+                own[test[piece]],
+            )
+            theirs = (
+                points
+                if final is None
+                else _grid_points(later[piece].marginal(j), grid)
+            )
+            errors = grid.standardise(points, targets)
+            parts.append((*grid.score(points, theirs, targets, rng), errors))
+        cells, fractions, errors = map(np.concatenate, zip(*parts, strict=True))
+        rows, support = test[rows], support_of(later.marginal(j))
+        folds.append(
+            ScoredFold(grid, rows, cells, fractions, own[rows], errors, support)
+        )
+    return folds
 
 
 def _grid_points(dist: Distribution, grid: conformal.QuantileGrid) -> Floats:

@@ -6,9 +6,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
+from .._calibration import Diagnostics
+from .._checks import FEW_OUTPUTS, MANY_OUTPUTS
 from .._encoding import Encoded
 from .._estimators._additive import AdditiveRegressor
 from .._estimators._base import MethodRegressor, warn_of_time_limit
@@ -22,6 +25,7 @@ from .._estimators._parameters import MonotonicParameters, TimedParameters, draw
 from .._estimators._source import Source
 from .._table import Given, TableLike
 from .._table._folds import FEWEST_ROWS_TO_SPLIT
+from ._outputs import fit_outputs
 from ._pool_fitting import FittedPool, Part, PoolPlan
 from ._pooling import Pooling
 from ._stages import Stages
@@ -34,6 +38,7 @@ _KINDS: dict[str, type[MethodRegressor]] = {
     "neighbors": NeighborsCRPSRegressor,
     "kernel": KernelCRPSRegressor,
 }
+_FULL_OUTPUTS = 32  # beyond which each output gets less effort
 _PREFERENCE = 1.0  # the rows' worth of evidence that the additive model starts with
 
 
@@ -54,6 +59,9 @@ class DistributionalRegressor(Pooling, MonotonicParameters, TimedParameters):
     The choice may change between releases. The processes and the neighbours **keep
     training rows**, so treat a fitted model as you would the data.
     :class:`WeightedCRPSRegressor` and :class:`AdditiveRegressor` keep none.
+
+    Each of :doc:`several outputs </outputs>` is fitted in that way on its own, and
+    their dependence is learned apart.
 
     Parameters
     ----------
@@ -123,7 +131,8 @@ feature_names_in_ : ndarray of shape (n_features,)
         X : array-like, DataFrame or sparse matrix of shape (n, n_features)
             Numbers, booleans, text, categories, dates and durations, any missing.
         y : array-like of shape (n,) or (n, k)
-            The targets, or a :func:`censored_target`. Several are forecast jointly.
+            The targets, or a :func:`censored_target`. Several are forecast jointly,
+            and NaN then marks one that was not observed.
         sample_weight : array-like of shape (n,), default=None
             Weights of the rows. A whole number acts as that many copies.
         groups : array-like of shape (n,), default=None
@@ -150,16 +159,45 @@ feature_names_in_ : ndarray of shape (n_features,)
     def _plan(self, source: Source) -> PoolPlan:
         declared, seed = self.__skdistreg_declared__(), draw_seed(self.random_state)
         names = _choose_parts(source.encoded(declared, condition=True, adapts=True))
-        shared = self.get_params() | {"max_time": None, "verbose": 0}
         metadata = {k: getattr(source.train, k) for k in ("sample_weight", "groups")}
         parts = {}
+        if has_outputs := "outputs" in names:
+            names.remove("outputs")
+            own = self._like_this(DistributionalRegressor, random_state=seed)
+            parts["outputs"] = Part(own, metadata, _PREFERENCE)
         for i, name in enumerate(names):
-            known = {entry.name for entry in fields(_KINDS[name])}
-            own = {key: value for key, value in shared.items() if key in known}
-            own["random_state"] = (seed + i) % 2**32
-            part = _KINDS[name]().set_params(**own)
+            part = self._like_this(_KINDS[name], random_state=(seed + i) % 2**32)
             parts[name] = Part(part, metadata, _PREFERENCE * (name == "additive"))
-        return PoolPlan(parts=parts, declared=declared, n_jobs=self.n_jobs, prunes=True)
+        if has_outputs and "mixture" in parts:  # whose modes part only late in training
+            parts["mixture"] = replace(parts["mixture"], effort=float(self.effort))
+        return PoolPlan(
+            parts=parts,
+            declared=declared,
+            n_jobs=self.n_jobs,
+            prunes=True,
+            has_outputs=has_outputs,
+        )
+
+    def _like_this(self, kind: type[BaseEstimator], **own: object) -> BaseEstimator:
+        """Return an estimator with those of these parameters that it has."""
+        shared = self.get_params() | {"max_time": None, "verbose": 0} | own
+        known = {entry.name for entry in fields(kind)}
+        return kind().set_params(**{k: v for k, v in shared.items() if k in known})
+
+    def _with_outputs(self, plan: PoolPlan, source: Source) -> PoolPlan:
+        """Fit the plan's first part, whose own parts forecast an output each."""
+        first, support = plan.parts["outputs"], source.dataset(plan.declared).support
+        share = min(_FULL_OUTPUTS / len(support.lower), 1.0) ** 2
+        kind = DistributionalRegressor if share > 0.1 else AdditiveRegressor
+        like = partial(
+            first.estimator._like_this, kind, effort=share * self.effort, n_jobs=None
+        )
+        bounds = zip(support.lower.tolist(), support.upper.tolist(), strict=True)
+        estimators = [like(target_bounds=own) for own in bounds]
+        pool = fit_outputs(estimators, source, plan.declared, self.n_jobs)
+        first.estimator._commit(pool, None, Diagnostics())
+        first = replace(first, fitted=(first.estimator, pool.held))
+        return replace(plan, parts={**plan.parts, "outputs": first})
 
     def _fit_pool(self, plan: PoolPlan, source: Source, finish: bool) -> FittedPool:
         plan.prepare(source)
@@ -173,7 +211,14 @@ feature_names_in_ : ndarray of shape (n_features,)
             allowance = replace(
                 source.allowance, effort=float(self.effort), report=report
             )
-            stages = Stages(plan, source.allowing(allowance), {"additive"})
+            if (
+                plan.has_outputs
+            ):  # which have `n_jobs`, and most of the time, to themselves
+                own = allowance.within(max(0.7 * allowance.seconds_left(), 1e-9))
+                own = replace(own, report=lambda done: report(0.8 * done))
+                plan = self._with_outputs(plan, source.allowing(own))
+            complete = {"outputs", "mixture"} if plan.has_outputs else {"additive"}
+            stages = Stages(plan, source.allowing(allowance), complete)
             pool = stages.run(finish)
             report(1.0)
         if self.max_time and (stages.was_cut_short or source.allowance.overruns):
@@ -184,13 +229,16 @@ feature_names_in_ : ndarray of shape (n_features,)
 def _choose_parts(encoded: Encoded) -> list[str]:
     """Return the names of the parts that can learn from the table and its targets."""
     encoding, censoring = encoded.encoding, encoded.censored_sides()
+    is_short = encoded.rows.n_parts.sum() < FEWEST_ROWS_TO_SPLIT
+    if (k := encoding.n_outputs) > MANY_OUTPUTS:
+        return ["network", *["neighbors"] * (not is_short)]
+    if k > 1:
+        joint = ["network", *["mixture"] * (k <= FEW_OUTPUTS), "neighbors"]
+        return ["outputs", *joint * (not is_short)]
     unfit = set() if censoring else {"mixture"}
-    if encoding.n_outputs > 1:
-        unfit |= {"additive", "kernel"}
-    if encoded.rows.n_parts.sum() < FEWEST_ROWS_TO_SPLIT:
-        # Networks hold no rows out then, so they could not be weighed.
-        unfit |= {"mixture", "neighbors", *["network"] * (encoding.n_outputs == 1)}
-    elif not censoring and encoding.n_outputs == 1:
+    if is_short:  # networks hold no rows out then, so they could not be weighed
+        unfit |= {"mixture", "neighbors", "network"}
+    elif not censoring:
         counts = np.bincount(
             np.unique(encoded.rows.y, return_inverse=True)[1].ravel(),
             encoded.rows.n_parts,

@@ -68,7 +68,7 @@ def aligned(
 ) -> tuple[list[HeldOutForecast], Bools]:
     """Bring p forecasts to the n rows of the longest, and tell which they know, (n, p).
 
-    Where a model did not hold a row out, the forecast of another row fills the place.
+    Where a model did not hold a row out, the forecast of its first row fills the place.
     """
     longest = max(forecasts, key=lambda forecast: len(forecast.dist))
     wanted, results, known = _appearances(longest.rows.index), [], []
@@ -76,8 +76,8 @@ def aligned(
         keys = _appearances(forecast.rows.index)
         order = np.argsort(keys)
         places = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
-        results.append(replace(forecast.take(places), rows=longest.rows))
         known.append(keys[places] == wanted)
+        results.append(replace(forecast.take(places * known[-1]), rows=longest.rows))
     return results, np.column_stack(known)
 
 

@@ -8,14 +8,20 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._calibration import (
+    KEENNESS,
     MAX_HELD_OUT,
     Calibration,
+    Copula,
     HeldOutForecast,
     Mixer,
     Mixture,
+    Relations,
     TrainingTargets,
+    joint_change,
+    joint_rows,
 )
 from .._censoring import is_censored
+from .._checks import Floats
 from .._encoding import Encoded
 from .._estimators._additive import AdditiveRegressor
 from .._estimators._source import FitsFromSource, Source
@@ -27,7 +33,15 @@ from .._table._support import DeclaredSupport, declare_support
 from .._threads import callers_threads
 from .._warning import run_in_workers
 from ..distributions import Distribution
-from ..distributions._internal import Bools, combine, concatenate, confine, map_blocks
+from ..distributions._internal import (
+    Block,
+    Bools,
+    collect_at,
+    combine,
+    concatenate,
+    confine,
+    map_blocks,
+)
 from ._held_out import CrossFit, aligned, forecast_rows
 from ._model_selection import count_rows
 from ._wrappers import declared_by, unwrap
@@ -41,12 +55,15 @@ _MOST_ABSENT = 0.2  # the weight of the parts that a row may lack, and still cal
 class Part:
     """An unfitted estimator of a pool, and the arguments of its ``fit`` after y.
 
-    ``preference`` is the number of rows' worth of evidence that it starts with.
+    ``preference`` is the number of rows' worth of evidence that it starts with. A part
+    that is ``fitted`` already is taken as it is. Any ``effort`` replaces the source's.
     """
 
     estimator: BaseEstimator
     params: Mapping[str, object] = field(default_factory=dict)
     preference: float = 0.0
+    fitted: Fitted | None = None
+    effort: float | None = None
 
     def source_in(self, source: Source) -> Source | None:
         """Return the source to fit from, unless the estimator needs its own ``fit``."""
@@ -64,6 +81,10 @@ class Part:
     def fit(self, source: Source, finish: bool) -> Fitted:
         """Return the fitted estimator, and the held-out forecasts that it gave."""
         estimator, train = self.estimator, source.train
+        if self.fitted:
+            return self.fitted
+        if self.effort:
+            source = source.allowing(replace(source.allowance, effort=self.effort))
         if own := self.source_in(source):
             return estimator, estimator.__skdistreg_fit__(own, finish)
         can_learn = declared_by(estimator) or hasattr(estimator, "predict_dist")
@@ -83,6 +104,7 @@ class FittedPool:
     """The fitted parts by name, their mixture, and its forecasts of held-out rows.
 
     ``encoders`` has, for each part, the position of the first that encodes rows alike.
+    With a ``copula``, each part forecasts one output, and they are joined, not mixed.
     """
 
     parts: dict[str, BaseEstimator]
@@ -90,6 +112,7 @@ class FittedPool:
     mixture: Mixture
     calibration: Calibration = field(default_factory=Calibration)
     held: HeldOutForecast | None = None
+    copula: Copula | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +121,8 @@ class PoolPlan:
 
     With a ``fixed`` mixture, the pool is just that mixture of finished estimators.
     ``support`` is what the forecasts are confined to. A plan that ``prunes`` drops the
-    parts that gain next to nothing.
+    parts that gain next to nothing. In one that ``has_outputs``, the first part has
+    fitted and calibrated each output on its own.
     """
 
     parts: Mapping[str, Part]
@@ -107,6 +131,7 @@ class PoolPlan:
     fixed: Mixture | None = None
     support: DeclaredSupport | None = None
     prunes: bool = False
+    has_outputs: bool = False
 
     def prepare(self, source: Source) -> list[Encoded | None]:
         """Read and encode the table for the parts, which share what they can."""
@@ -143,12 +168,20 @@ class PoolPlan:
             held, known = found
             if self.fixed is None and len(held) > 1:
                 kept, mixture = self._mixer(held, known).mixture(self.prunes)
-            forecast = _mixed([held[i] for i in kept], known[:, kept], mixture)
+            held, known = [held[i] for i in kept], known[:, kept]
+            if self.has_outputs and len(kept) > 1:
+                mixture = _with_own_outputs(held, known, mixture)
+            forecast = _mixed(held, known, mixture)
         needs_calibration = forecast and not _is_calibrated(
             [models[i] for i in kept], forecast
         )
         if forecast and needs_calibration and finish and self.fixed is None:
-            calibration = Calibration.fit(forecast)
+            calibration = (
+                Calibration(relations=Relations.of(forecast.training))
+                if forecast.rows.y.shape[1]
+                > 1  # whose parts have calibrated themselves
+                else Calibration.fit(forecast)
+            )
             forecast = forecast.map(calibration.apply)
         names, used = list(self.parts), [id(encodings[i] or models[i]) for i in kept]
         parts = {names[i]: models[i] for i in kept}
@@ -173,7 +206,7 @@ class PoolPlan:
         anyway. Parts that gave no ``free`` forecasts are fitted again without them.
         """
         lacking = [m for m, own in zip(models, free, strict=True) if own is None]
-        if lacking and self.fixed:
+        if lacking and (self.fixed or self.has_outputs):
             return None
         if any(
             getattr(m, "early_stopping", False) is True and declared_by(m)
@@ -225,7 +258,9 @@ class PoolPlan:
             rows, seen = (rows.take(np.flatnonzero(flags)) for flags in (late, ~late))
         order = np.random.RandomState(source.fold_seed).permutation(len(rows.y))
         weight = seen.weight / seen.weight.max()
-        training = TrainingTargets(y=seen.y, weight=weight, are_sampled=is_sampled)
+        training = TrainingTargets(
+            y=seen.y, weight=weight, are_sampled=is_sampled, missing=seen.missing
+        )
         return rows.take(order[:MAX_HELD_OUT]), training
 
 
@@ -242,11 +277,43 @@ def _read_targets(given: Given) -> Observed:
     return rows.moved_to(winsorise(rows.y, np.ones(len(rows.y)), None))
 
 
+def _with_own_outputs(
+    held: Sequence[HeldOutForecast], known: Bools, mixture: Mixture
+) -> Mixture:
+    """Leave those outputs to the first part that it forecasts better than the mixture.
+
+    That can blur a thin curve, so some output must gain more than the joint score
+    loses.
+    """
+    rows = np.flatnonzero(known.all(axis=1))[: joint_rows(held[0])]
+    mixture = replace(mixture, own=[])
+    held, known = [part.take(rows) for part in held], known[rows]
+    if (mixed := _mixed(held, known, mixture)) is None:
+        return replace(mixture, own=list(range(held[0].rows.y.shape[1])))
+    y, weight = mixed.rows.y, mixed.shares[:, None] * mixed.rows.seen
+    own, pooled = (
+        np.sum(weight * collect_at(h.dist, _crps_of_outputs, y, y.shape[1]), axis=0)
+        for h in (held[0], mixed)
+    )
+    ranking = replace(mixture, own=np.flatnonzero(own <= pooled).tolist())
+    if not ranking.own or (ranked := _mixed(held, known, ranking)) is None:
+        return ranking
+    harm = KEENNESS * joint_change(mixed, ranked).share
+    return mixture if np.all(pooled <= (1 + harm) * own) else ranking
+
+
+def _crps_of_outputs(block: Block, y: Floats) -> Floats:
+    return np.column_stack(
+        [block.marginal(j).crps(y[:, [j]]) for j in range(y.shape[1])]
+    )
+
+
 def _mixed(
     held: Sequence[HeldOutForecast], known: Bools, mixture: Mixture
 ) -> HeldOutForecast | None:
     """Return the pool's forecasts of the rows that its weighty parts have held out."""
-    rows = np.flatnonzero(~known @ mixture.mean <= _MOST_ABSENT)
+    is_known = ~known @ mixture.mean <= _MOST_ABSENT
+    rows = np.flatnonzero(is_known & (known[:, 0] | (not mixture.own)))
     if not len(rows):
         return None
     held = [part.take(rows) for part in held]

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._calibration import Calibration, Diagnostics, HeldOutForecast, Mixture
+from .._calibration import Calibration, Copula, Diagnostics, HeldOutForecast, Mixture
 from .._checks import Floats
 from .._encoding import Queries
 from .._estimators._base import MethodRegressor
@@ -41,6 +41,7 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
     _stored_records: ClassVar[dict[str, object]] = {
         "_rule": Mixture,
+        "_copula": Copula,
         "_support": DeclaredSupport,
         "_calibration": Calibration | Sharpening,
         "_diagnostics": Diagnostics,
@@ -53,6 +54,7 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
     _support: DeclaredSupport | None = None
     _calibration: Calibration | Sharpening = Calibration()
     _encoders: list[int] | None = None  # see `FittedPool`
+    _copula: Copula | None = None
 
     @abstractmethod
     def _plan(self, source: Source) -> PoolPlan:
@@ -101,6 +103,7 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
             "_names": list(pool.parts),
             "_encoders": pool.encoders,
             "_rule": pool.mixture,
+            "_copula": pool.copula,
             "_support": support,
             "_calibration": pool.calibration,
             "_diagnostics": diagnostics,
@@ -128,6 +131,7 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
             dists.append(part._distribution(encoded[encoder]))
         return [confined(dist, self._support) for dist in dists]
 
+    @each_warning_once()
     def predict_dist(self, X: TableLike) -> Distribution:
         """Predict each row's whole distribution.
 
@@ -142,9 +146,14 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
             Of length n. It is evaluated when asked, a chunk of rows at a time.
         """
         dists = self._forecasts(X)
-        if not len(dists[0]):
-            return dists[0]
-        mixed = combine(dists, self._rule.mix)
+        if copula := self._copula:
+            encoding, owner = copula.encoding, type(self).__name__
+            features = encoding.queries(X, owner).features if encoding else None
+            mixed = copula.join(dists, features)
+        else:
+            mixed = combine(dists, self._rule.mix) if len(dists[0]) else dists[0]
+        if not len(mixed):
+            return mixed
         return on_threads(map_blocks(mixed, self._calibration.apply), self.n_jobs)
 
     def predict_weights(self, X: TableLike) -> Floats:

@@ -172,7 +172,7 @@ class ResidualRegressor(
         self
             If fitting fails, an earlier fit stays in place.
         """
-        table, targets = read_table(X, _NAME), read_target64(y)
+        table, targets = read_table(X, _NAME), read_target64(y, gaps=True)
         X = indexable_table(X, _NAME) if hasattr(X, "columns") else table.data
         X, targets, groups = indexable(X, targets, groups)
         seed = 0 if self.random_state is None else draw_seed(self.random_state)
@@ -184,8 +184,10 @@ class ResidualRegressor(
 
     def _fit(self, table: Table, given: Given, seed: int) -> dict[str, object]:
         """Return the fitted attributes."""
+        gaps = np.isnan(np.asarray(given.y))
         forecaster, given, units = _read(self._forecaster(seed), given)
         X, targets = given.X, np.asarray(given.y)
+        is_whole = ~np.isnan(targets).reshape(len(targets), -1).any(axis=1)
         weight = check_sample_weight(given.sample_weight, len(targets))
         of_residuals = not _describes_target(forecaster)
         is_offset = not of_residuals and _may_shift(forecaster, targets)
@@ -194,7 +196,8 @@ class ResidualRegressor(
         usual = _usual_exposure(forecaster, table, weight)
         asked = with_constant_column(X, *usual, _NAME) if usual else X
         sums, counts = np.zeros(targets.shape), np.zeros(len(targets))
-        for train, test in self._split(given, units, seed):
+        for split in self._split(given, units, seed):
+            train, test = (rows[is_whole[rows]] for rows in split)
             fold = _fitted(self.estimator, _select(given, train))
             predicted = _predict(fold, select_rows(asked, test), targets[test].shape)
             np.add.at(sums, test, predicted.reshape(targets[test].shape))
@@ -209,7 +212,8 @@ class ResidualRegressor(
             columns = np.tile(columns, 2)
         shift, tested = points * of_residuals, _select(given, rows)
         features = append_columns(tested.X, columns, _COLUMN_STEM, _NAME)
-        tested, held = replace(tested, X=features, y=targets[rows] - shift), None
+        left = np.where(gaps[rows], np.nan, targets[rows] - shift)
+        tested, held = replace(tested, X=features, y=left), None
         if isinstance(forecaster, FitsFromSource):
             if weight_keyword(forecaster) is None:
                 tested = replace(tested, sample_weight=None)
@@ -220,7 +224,8 @@ class ResidualRegressor(
             unwrap(
                 forecaster := _fitted(forecaster, tested)
             )  # refuses a model of points
-        estimator = _fitted(self.estimator, given)
+        whole = given if is_whole.all() else _select(given, np.flatnonzero(is_whole))
+        estimator = _fitted(self.estimator, whole)
         held = held and _moved(held, shift, targets[rows], weight[rows])
         names = table.feature_names
         return {
@@ -309,7 +314,8 @@ def _read(
     """Give both models the safeguards of our own estimators, if the forecaster has one.
 
     Return the forecaster with the bounds on which the targets pile up, the rows with
-    outlying targets winsorised, and labels that are equal for duplicate rows.
+    outlying targets winsorised and missing outputs filled, and labels that are equal
+    for duplicate rows.
     """
     declared, is_ours = declared_by(forecaster), isinstance(forecaster, FitsFromSource)
     if declared is None and not is_ours:
@@ -380,7 +386,7 @@ def _moved(
         held,
         dist=held.dist + shift[index],
         rows=replace(held.rows, y=y[index]),
-        training=replace(held.training, y=y, weight=weight),
+        training=replace(held.training, y=y, weight=weight, missing=None),
     )
 
 

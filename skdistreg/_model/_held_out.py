@@ -166,6 +166,7 @@ def _training_targets(encoded: Encoded, are_sampled: bool) -> TrainingTargets:
         in_time_order=encoded.in_time_order,
         has_exposure=rows.queries.at_usual_exposure is not None,
         is_monotonic=bool(encoded.encoding.monotonic),
+        missing=rows.observed.missing,
     )
 
 

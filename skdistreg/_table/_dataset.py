@@ -21,6 +21,7 @@ from ._columns import (
 )
 from ._constraints import read_monotonic
 from ._exposure import exposed_rows, warn_of_outlying_exposure
+from ._filling import fill_outputs
 from ._folds import latest_rows
 from ._local_time import find_zone
 from ._merging import Merged, merge_rows
@@ -90,7 +91,7 @@ class DistinctRows:
         exposure: int | None,
         declared: Declared,
     ) -> Self:
-        """Drop the rows without exposure, and merge those that are identical."""
+        """Drop the rows without exposure, merge identical ones, and fill y's gaps."""
         if exposure is not None:
             rows = exposed_rows(parsed, observed, exposure, table)
             parsed, observed = take_rows(parsed, rows), observed.take(rows)
@@ -102,6 +103,9 @@ class DistinctRows:
         )
         late = None if late is None else late[merged.index]
         distinct = observed.take(merged.index)
+        if distinct.missing is not None:
+            y = fill_outputs(take_rows(parsed, merged.index), distinct)
+            distinct = replace(distinct, y=y)
         return cls(table, parsed, observed.index, merged, distinct, late)
 
 
@@ -134,6 +138,16 @@ class Dataset:
     def constrained(self) -> list[int]:
         """The positions of the columns that have a monotonic constraint."""
         return [] if self.monotonic is None else np.flatnonzero(self.monotonic).tolist()
+
+    def of_output(self, given: Given, declared: Declared) -> Self:
+        """Return the dataset of one output, as that is ``given`` and declared."""
+        rows, y = self.rows, given.targets(self.rows.table.shape[0])
+        support = declare_support(y, declared.target_bounds, declared.integer_target)
+        observed, parsed = Observed.of(given, y, support), rows.parsed
+        if len(observed.index) < len(rows.given_index):
+            parsed = take_rows(parsed, rows.given_index.searchsorted(observed.index))
+        rows = DistinctRows.of(rows.table, parsed, observed, None, declared)
+        return replace(self, rows=rows, support=support)
 
     @cached_property
     def evident_support(self) -> DeclaredSupport:

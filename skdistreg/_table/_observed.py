@@ -108,6 +108,8 @@ class Observed:
     group : ndarray of shape (n,), or None
     entry : ndarray of shape (n,), or None
         The value that each target had to exceed to be seen, if any had one.
+    missing : ndarray of shape (n, k), or None
+        Which outputs were not observed, if any. ``y`` has a stand-in for those.
     """
 
     index: Ints
@@ -116,16 +118,25 @@ class Observed:
     ends: Floats | None
     group: Ints | None
     entry: Floats | None = None
+    missing: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(
         cls, given: Given, y: NDArray[np.floating], support: DeclaredSupport
     ) -> Self:
-        """Drop the rows of weight 0, and check ``y = given.targets(n)`` of the rest."""
+        """Drop rows without a weight or a target, and check ``given.targets(n)``."""
         given.check_order()
         weight, group = given.weights(len(y)), given.group_codes(len(y))
-        index, name = np.flatnonzero(weight), given.names.y
+        has_target = ~np.isnan(y).reshape(len(y), -1).all(axis=1)
+        index, name = np.flatnonzero(weight * has_target), given.names.y
         y, ends, entry = y[index], None, read_entry(given.y, name)
+        if len(unseen := np.flatnonzero((missing := np.isnan(y)).all(axis=0))):
+            raise ValueError(
+                f"Output {unseen[0]} of {name} is NaN in every row that has a weight. "
+                "Give rows in which it was observed, or leave it out."
+            )
+        if missing.any():
+            y = np.where(missing, np.nanquantile(y, 0.5, axis=0, method="lower"), y)
         if is_censored(given.y):
             ends = read_ends(given.y, name)[index]
             y, ends = _within_support(ends, support, name)
@@ -139,7 +150,13 @@ class Observed:
             ends,
             None if group is None else group[index],
             entry,
+            missing if missing.any() else None,
         )
+
+    @property
+    def seen(self) -> NDArray[np.bool_]:
+        """Which targets were observed, (n, k)."""
+        return np.ones(self.y.shape, bool) if self.missing is None else ~self.missing
 
     def take(self, rows: Ints) -> Self:
         """Return some of the rows."""
@@ -155,7 +172,8 @@ class Observed:
 
     def outcomes(self) -> Floats:
         """Return all that is known of each target, by which rows are told apart."""
-        known = (a for a in (self.y, self.ends, self.entry) if a is not None)
+        y = self.y if self.missing is None else np.c_[self.y * self.seen, self.missing]
+        known = (a for a in (y, self.ends, self.entry) if a is not None)
         return np.column_stack(list(known))
 
 

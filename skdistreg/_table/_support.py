@@ -37,8 +37,8 @@ class DeclaredSupport:
 
 
 def read_targets(y: ArrayLike | None, n_rows: int, name: str) -> NDArray[np.floating]:
-    """Return finite targets, (n,) or (n, k); float32 stays so, for `check_support`."""
-    array = read_target(y, name)
+    """Return targets (n,), or (n, k) with any gaps; float32 stays so."""
+    array = read_target(y, name, gaps=True)
     if array.ndim not in (1, 2) or len(array) != n_rows or array.size == 0:
         raise ValueError(
             f"{name} must have shape ({n_rows},) or ({n_rows}, n_outputs), a row for "

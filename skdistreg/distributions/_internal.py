@@ -39,6 +39,7 @@ from ._compose import (
     output_shape,
     support_of,
 )
+from ._coupled import Coupled
 from ._curve import Curve
 from ._draws import Draws, ModelError, typical_size
 from ._energy import energy_terms
@@ -46,6 +47,7 @@ from ._exposed import scale_events, with_mean
 from ._favoured import Favours
 from ._gaussian import QUADRATURE_NODES, GaussianMixture
 from ._monotone import apply_map
+from ._outputs import sum_outputs
 from ._parametric import Family, parametric_block
 from ._pool import Pool
 from ._recalibrated import (

@@ -12,6 +12,7 @@ from skdistreg.distributions._internal import (
     REAL_LINE,
     BackTransformed,
     Block,
+    Coupled,
     Curve,
     Draws,
     GaussianMixture,
@@ -74,6 +75,18 @@ def pool(*dists):
 def recalibrated(*dists):
     bent = Curve(np.array([-6.0, -1, 0, 2, 6]), np.array([-7.0, -1.2, 0.1, 1.8, 6.5]))
     return map_blocks(pool(*dists), partial(Recalibrated, levels=ProbitMap(bent)))
+
+
+def _couple(blocks, root):
+    return Coupled(blocks[:2], blocks[2] if root is None else root, REAL_LINE)
+
+
+def coupled(dependence):
+    """Join two outputs by the root of a Gaussian copula, or by a forecast's ranks."""
+    dists = [mixture(seed=4), draws(seed=5)]
+    if isinstance(dependence, Distribution):
+        return combine([*dists, dependence], partial(_couple, root=None))
+    return combine(dists, partial(_couple, root=dependence))
 
 
 def transformed(dist, inverse, forward):
@@ -171,6 +184,8 @@ JOINT = {
     "diagonal": mixture(outputs=(2,)),
     "full": mixture(outputs=(2,), full=True),
     "pooled": pool(draws(outputs=(2,)), mixture(outputs=(2,), full=True)),
+    "copula": coupled(np.array([[1.0, 0.0], [-0.6, 0.8]])),
+    "ranked": coupled(mixture(outputs=(2,), full=True)),
     "affine": mixture(outputs=(2,), full=True) * [[0.8, -0.5]] + [[1, 3]],
     "grown": transformed(mixture(outputs=(2,), full=True), grow, shrink),
 }

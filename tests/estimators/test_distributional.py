@@ -61,8 +61,12 @@ def test_the_defaults_come_near_the_truth_from_sixty_rows():
     [
         (5, y, "Additive KernelCRPS"),
         (60, y, "Additive WeightedCRPS NeighborsCRPS KernelCRPS"),
-        (60, np.c_[y, -y], "WeightedCRPS NeighborsCRPS"),
-        (5, np.c_[y, -y], "WeightedCRPS"),
+        (
+            60,
+            np.c_[y, -y],
+            "Additive WeightedCRPS NeighborsCRPS KernelCRPS Distributional MDN",
+        ),
+        (5, np.c_[y, -y], "Additive KernelCRPS Distributional"),
         (
             60,
             censored_target(y, np.where(y > 1, np.inf, y)),
@@ -111,8 +115,7 @@ def test_a_fit_that_runs_out_of_time_is_finished(quick, clock, target, max_time)
     ):
         model = quick(effort=1.0, max_time=max_time).fit(X, target)
     assert_valid(model.predict_dist(X))
-    # Joint draws have no tails with which to mend a network that has hardly trained.
-    assert target.ndim == 2 or 0.8 < model.diagnostics_.coverage < 0.98
+    assert 0.8 < model.diagnostics_.coverage < 0.98
 
 
 @pytest.mark.parametrize("split", ["random", "last"])

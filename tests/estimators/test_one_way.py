@@ -119,7 +119,7 @@ def test_figures_without_meaning_are_nan(make):
         _ = model.diagnostics_
     assert np.isnan(model.fit(X, y).diagnostics_.total_ratio)  # y has both signs
     assert_array_equal(
-        [*model.partial_fit(X, y).diagnostics_.values()], [np.nan] * 4 + [0]
+        [*model.partial_fit(X, y).diagnostics_.values()], [np.nan] * 4 + [0, np.nan]
     )
 
 

@@ -41,6 +41,9 @@ def fit_models():
     X, Y = tables["array"], np.column_stack([y, y**2 % 3])
     long = make_long()[1]
     skewed = np.exp(2.5 * long) * (np.arange(len(long)) % 7 > 0)
+    gappy = np.where(np.arange(N_ROWS)[:, None] % 11 == [3, 7], np.nan, Y)
+    noise = np.arange(len(long)) ** 2 % 1049 / 1049 - 0.5
+    turning = np.c_[noise, noise * np.sign(tables["long"][:, 0] - 1) + long % 0.1]
     draws = TINY | {"n_draws": 4}
     plain = TINY | {"embed_features": False}
     lone = plain | {"n_members": 1}
@@ -141,6 +144,20 @@ def fit_models():
         "distributional-table": (
             sk.DistributionalRegressor(effort=0.01, random_state=0),
             y**2,
+        ),
+        "distributional-outputs-array": (
+            sk.DistributionalRegressor(effort=0.01, random_state=0),
+            np.c_[gappy, 10 - Y.sum(axis=1)],
+        ),
+        "distributional-turning-long": (
+            sk.DistributionalRegressor(effort=0.01, random_state=0),
+            turning,
+        ),
+        "conformal-outputs-array": (
+            sk.ConformalRegressor(
+                sk.CRPSRegressor(**draws | lone), cv=2, random_state=0
+            ),
+            gappy,
         ),
         "additive-table": (sk.AdditiveRegressor(validation_split="last"), y),
         "additive-counts-array": (
