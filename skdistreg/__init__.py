@@ -19,7 +19,7 @@ from ._meta._pooled import PooledRegressor
 from ._meta._residual import ResidualRegressor
 from ._meta._statistic import StatisticRegressor
 from ._meta._wrappers import predict_dist
-from ._persistence._file import load, save
+from ._storage._file import load, save
 from ._torch import require_torch as _require_torch
 from ._version import __version__
 

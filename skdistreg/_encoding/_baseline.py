@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._checks import Floats
-from .._legacy._trend import Trend
 from .._table import Dataset
 from .._table._columns import Parsed, count_rows, numbers_of, with_numbers
 from .._table._exposure import read_complete, read_exposure
@@ -18,6 +17,7 @@ from .._table._observed import Ints, Observed
 from .._table._quantiles import quantile
 from .._table._reading import Table
 from .._table._support import DeclaredSupport
+from ._trend import Trend
 
 _NOTABLE_MASS = 0.01  # the share of the targets on a bound that makes it matter
 

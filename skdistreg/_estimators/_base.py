@@ -14,7 +14,7 @@ from .._calibration import Calibration, Diagnostics, HeldOutForecast
 from .._censoring import Side
 from .._encoding import Encoded, Encoding, Queries
 from .._model import Model
-from .._persistence._format import PickleMixin, State, replace_fitted
+from .._storage._format import PickleMixin, State, replace_fitted
 from .._table import Given, TableLike
 from .._threads import one_thread
 from .._warning import each_warning_once, warn_user

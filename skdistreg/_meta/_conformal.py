@@ -18,7 +18,7 @@ from .._calibration import Diagnostics, HeldOutForecast, TrainingTargets
 from .._checks import Floats, Seed, check_generator, read_target64
 from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
-from .._persistence._format import PickleMixin, State, input_attributes, replace_fitted
+from .._storage._format import PickleMixin, State, input_attributes, replace_fitted
 from .._table import Declared, Given, TableLike
 from .._table._observed import Observed, check_row_order
 from .._table._reading import Labels

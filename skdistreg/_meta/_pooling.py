@@ -17,8 +17,8 @@ from .._estimators._base import MethodRegressor
 from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
 from .._estimators._source import Source
-from .._legacy._sharpening import Sharpening
-from .._persistence._format import PickleMixin, input_attributes, replace_fitted
+from .._forecast._retired import Sharpening
+from .._storage._format import PickleMixin, input_attributes, replace_fitted
 from .._table import TableLike
 from .._table._support import DeclaredSupport
 from .._threads import one_thread

@@ -21,7 +21,7 @@ from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
 from .._estimators._parameters import draw_seed
 from .._estimators._source import FitsFromSource, Source
-from .._persistence._format import PickleMixin, replace_fitted
+from .._storage._format import PickleMixin, replace_fitted
 from .._table import Declared, Given, TableLike, read_dataset
 from .._table._columns import find_column, numbers_of
 from .._table._outliers import winsorise

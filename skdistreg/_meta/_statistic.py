@@ -17,7 +17,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import Floats, check_levels
-from .._persistence._format import PickleMixin, input_attributes, replace_fitted
+from .._storage._format import PickleMixin, input_attributes, replace_fitted
 from .._table import TableLike
 from ..distributions import Distribution
 from ._model_selection import last_step

@@ -9,7 +9,7 @@ from .._checks import Floats
 from .._encoding import Encoded
 from .._encoding._targets import TargetEncoding
 from .._forecast import Members
-from .._legacy._steps import Steps
+from .._forecast._retired import Steps
 from ..distributions._internal import (
     DEFAULT_SMOOTHING,
     PAPER_SMOOTHING,

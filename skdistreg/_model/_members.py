@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar
 from .._checks import Floats
 from .._encoding import Encoded, Encoding, Queries
 from .._forecast import Members, Network, Predictor
-from .._legacy._rate import LinearRate
+from .._forecast._retired import LinearRate
 from .._records import from_plain, to_plain
 from ..distributions._internal import (
     QUADRATURE_NODES,

@@ -27,7 +27,7 @@ def write_models(models, folder):
 
 
 def main(arguments=None):
-    from skdistreg._persistence._format import FORMAT
+    from skdistreg._storage._format import FORMAT
     from tests.persistence.models import fit_models
 
     parser = argparse.ArgumentParser(description=__doc__)

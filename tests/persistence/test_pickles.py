@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skdistreg as sk
-from skdistreg._persistence import _format
+from skdistreg._storage import _format
 from tests.persistence.models import (
     TINY,
     Gated,

@@ -10,8 +10,8 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import skdistreg as sk
-from skdistreg._persistence import _container
-from skdistreg._persistence._format import FORMAT
+from skdistreg._storage import _container
+from skdistreg._storage._format import FORMAT
 
 
 @pytest.fixture

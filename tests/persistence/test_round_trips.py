@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeRegressor
 
 import skdistreg as sk
-from skdistreg._persistence import _known
+from skdistreg._storage import _known
 from tests.persistence.models import TINY, assert_same_forecasts, make_inputs
 
 TABLES, Y = make_inputs()

@@ -12,7 +12,7 @@ import pytest
 from sklearn.base import BaseEstimator, clone
 
 import skdistreg
-from skdistreg._persistence._format import FORMAT
+from skdistreg._storage._format import FORMAT
 from tests.persistence.make_stored_models import HERE, main, write_models
 from tests.persistence.models import Gated, forecasts, make_inputs, table_for
 

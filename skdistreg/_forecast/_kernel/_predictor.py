@@ -7,10 +7,10 @@ import numpy as np
 
 from ..._checks import Floats
 from ..._encoding import Encoding, Features
-from ..._legacy._known_rows import KnownRows
 from ..._records import to_plain
 from ...distributions._internal import Ints
 from .._members import Members
+from .._retired import KnownRows
 from ._ensemble import Ensemble
 from ._head import QUANTILES, Head
 

@@ -5,11 +5,8 @@ with a default in a fitted dataclass. These functions see plain values only.
 """
 
 from collections.abc import Callable
-from typing import Any
 
-from . import _encoding, _kernel, _networks
-
-State = dict[str, Any]  # an estimator's attributes, as they are stored
+from ._format_3 import State, from_format_3
 
 
 def _from_format_1(kind: type, state: State) -> State:
@@ -57,26 +54,9 @@ def _from_format_2(kind: type, state: State) -> State:
     return state
 
 
-def _from_format_3(kind: type, state: State) -> State:
-    """Tag the records that may be of several kinds, and turn old rules into data."""
-    state = dict(state)
-    if "_model" in state:
-        model = state["_model"] = dict(state["_model"])
-        key = "guided" if "guided" in model else "encoding"
-        model[key] = _encoding.from_format_3(model[key])
-        if rate := model.get("rate"):
-            model["rate"] = rate | {
-                "kind": "blend" if "own_share" in rate else "linear"
-            }
-    if calibration := state.get("_calibration"):
-        tag = "sharpening" if "strength" in calibration else "levels"
-        state["_calibration"] = calibration | {"kind": tag}
-    return _kernel.from_format_3(kind, _networks.from_format_3(kind, state))
-
-
 #: ``MIGRATIONS[n]`` takes an estimator's class and attributes from format n to n + 1.
 MIGRATIONS: dict[int, Callable[[type, State], State]] = {
     1: _from_format_1,
     2: _from_format_2,
-    3: _from_format_3,
+    3: from_format_3,
 }

@@ -8,9 +8,10 @@ from typing import ClassVar, Self, cast
 
 from sklearn import config_context
 
-from .._legacy._migrations import MIGRATIONS, State
 from .._records import from_plain, to_plain
 from .._torch import is_device, is_module, require_torch
+from ._format_3 import State
+from ._migrations import MIGRATIONS
 
 Requests = dict[str, dict[str, object]]  # the arguments of each set_{method}_request
 

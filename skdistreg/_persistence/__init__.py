@@ -1,1 +1,0 @@
-"""Stored models: files of arrays and JSON, and backbones as plain values."""

@@ -1,0 +1,1 @@
+"""Stored models: the container, and a converter for each old format."""
