@@ -139,7 +139,7 @@ class Calibration:
         if totals and is_amount and not (support.integer or training.has_exposure):
             rows = (raw.for_totals or raw).first(MOST_ROWS)
             mean = rows.shares @ rows.map(calibration.apply).whole.mean().ravel()
-            calibration = replace(calibration, stretch=totals[0].stretch(mean))
+            calibration = replace(calibration, stretch=totals[0].stretch(float(mean)))
         if block.discrete and is_exact:
             some = raw.first(_SMOOTHING_ROWS)
             likelihoods = collect_at(

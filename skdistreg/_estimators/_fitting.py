@@ -8,8 +8,6 @@ from typing import Self
 import numpy as np
 import torch
 
-from .._calibration import Change
-from .._checks import Floats
 from .._encoding import Encoded, Rows
 from .._fit import Progress
 from .._fit._networks import Method
@@ -129,35 +127,14 @@ class Fitting:
         return MemberModel.of(network, self.encoded, prior, self.calibrate), history
 
     def on_log_scale(self) -> Self:
-        """Return the fitting on a logarithmic scale, if the target has a long tail."""
+        """Return the fitting on a logarithmic scale, if the target has a long tail.
+
+        That scale gives small targets the attention that the CRPS denies them.
+        """
         if (encoding := self.encoded.encoding.on_log_scale(self.encoded.rows)) is None:
             return self
         method = replace(self.method, encoding=encoding)
         return replace(self, method=method, encoded=self.encoded.on_scale_of(encoding))
-
-    def on_best_scale(self) -> Self:
-        """Return the fitting on a logarithmic scale, unless that does clear harm.
-
-        That scale gives small targets the attention that the CRPS denies them. Each
-        scale is tried for an eighth of the epochs, and held-out rows compare them.
-        """
-        if not (self.calibrate and self.split.validates):
-            return self
-        logarithmic = self.on_log_scale()
-        if logarithmic is self or self.encoded.censored_sides():  # which no score suits
-            return logarithmic
-        (before, weight), (after, _) = self._try(1 / 8), logarithmic._try(1 / 8)
-        change = Change.between(before, after, weight)
-        return self if change.harms(0.01) else logarithmic
-
-    def _try(self, share: float) -> tuple[Floats, Floats]:
-        """Train briefly, and return the held-out rows' scores and weights."""
-        allowance = self.options.allowance
-        brief = replace(allowance.within(share * allowance.seconds_left()), report=None)
-        epochs = math.ceil(share * self.settings.n_epochs)
-        options = replace(self.options, max_iter=epochs, verbose=False, allowance=brief)
-        held = self.held_out().first(1000)
-        return held.scores(replace(self, options=options).train()[0]), held.rows.weight
 
     def held_out(self) -> HeldOut:
         """Return the rows that the members did not train on."""

@@ -256,11 +256,11 @@ backbones_ : list of torch.nn.Module
             streaming=streaming,
             calibrate=self.calibrate,
         )
-        if start:
-            return fitting, chosen
-        if earlier and earlier.model.encoding.targets.log_scale:
-            return fitting.on_log_scale(), chosen
-        return fitting.on_best_scale(), chosen
+        if earlier:
+            rescales = bool(earlier.model.encoding.targets.log_scale)
+        else:
+            rescales = self.calibrate and fitting.split.validates
+        return fitting.on_log_scale() if rescales and not start else fitting, chosen
 
     def _resumes(
         self, source: Source, encoded: Encoded, fixed: Mapping[str, object]

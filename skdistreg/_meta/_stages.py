@@ -74,6 +74,7 @@ class Stages:
     def _fit(self, names: list[str], effort: float) -> None:
         """Fit some parts side by side, or carry on with one."""
         allowed = replace(self._allowed, effort=effort, report=None, overruns=[])
+        allowed = replace(allowed, resumes=names[0] in self._fitted)
         source, parts = self.source.allowing(allowed), self.plan.parts
         jobs = (partial(_timed, parts[k], source, k != names[0]) for k in names)
         results = run_in_workers(jobs, self.plan.n_jobs if len(names) > 1 else None)
