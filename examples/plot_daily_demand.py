@@ -2,9 +2,9 @@
 A day of hourly demand
 ======================
 
-Each row is a day, and its 24 outputs are the hours. The columns are what is known the
-evening before. The model's draws are whole days, so they also answer questions about
-the peak and the total, which intervals for single hours cannot.
+Each row is a simulated day, and its 24 outputs are the hours. The columns are what is
+known the evening before. The model's draws are whole days, so they also answer
+questions about the peak and the total, which intervals for single hours cannot.
 """
 
 # %%
@@ -33,22 +33,24 @@ scenarios = dist.sample(2000, random_state=0)
 peaks, totals = scenarios.max(axis=2), dist.combine_outputs()
 
 # %%
-# The hottest of the new days. Hours that were drawn apart would make its total look far
-# too sure, and its peak too high.
+# The hottest of the new days, with what happened in black. Hours that were drawn apart
+# would make its total look far too sure, and its peak too high.
 i = X["temperature"].iloc[days].argmax()
 apart = rng.permuted(scenarios[i], axis=0)
 fig, axes = plt.subplot_mosaic("AB;AC", figsize=(9, 4.5), layout="constrained")
-axes["A"].fill_between(hours, *dist[i].interval(0.9)[0], alpha=0.2, label="90%")
+low, high = dist[i].interval(0.9)[0]
+axes["A"].fill_between(hours, low, high, alpha=0.2, label="90% interval")
 axes["A"].plot(hours, scenarios[i, :8].T, "C0", lw=0.7)
 axes["A"].plot(hours, demand[days[i]], "k", label="real")
 axes["A"].set(xlabel="Hour", ylabel="Demand (MW)", title="Eight scenarios")
-axes["A"].legend()
+axes["A"].legend(loc="upper left")
 for ax, measure, name in (axes["B"], np.max, "Peak"), (axes["C"], np.sum, "Total"):
     values = [measure(own, axis=1) for own in (scenarios[i], apart)]
     ax.hist(values, 40, histtype="step", label=["scenarios", "hours apart"])
     ax.axvline(measure(demand[days[i]]), color="k")
     ax.set(xlabel=f"{name} ({'MW' if name == 'Peak' else 'MWh'})", yticks=[])
 axes["C"].legend()
+plt.show()
 
 # %%
 # How often the 90% intervals hold the real value, on the new days without a gap.
