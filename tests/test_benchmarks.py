@@ -1,5 +1,6 @@
 """The benchmark harness, with trivial methods and made-up data."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
@@ -13,9 +14,12 @@ from scipy.integrate import trapezoid
 from sklearn.base import BaseEstimator
 
 import skdistreg
-from benchmarks import gpu, inputs, methods, page, problems, report, runner, store, uci
-from benchmarks.forecasts import Atoms, Gaussian
-from benchmarks.peers import LEVELS, Peer
+from benchmarks import pages
+from benchmarks.accuracy import uci
+from benchmarks.common import inputs, methods, problems, report, runner, store
+from benchmarks.common.forecasts import Atoms, Gaussian
+from benchmarks.common.peers import LEVELS, Peer
+from benchmarks.speed import gpu
 
 
 def fit_marginal(library, X, y, seed):
@@ -136,6 +140,7 @@ def test_command_reports_a_pool_and_its_parts(monkeypatch, tmp_path, capsys):
 
     monkeypatch.setitem(uci.REGISTRY, "pool", pool)
     command = ["--methods", "pool", "--datasets", "few_rows", "--splits", "0-1,5"]
+    command.append("--parts")
     table = tmp_path / "table.rst"
     assert uci.main([*command, "--results", str(tmp_path), "--rst", str(table)]) == 0
     assert "pool_part" in capsys.readouterr().out
@@ -192,10 +197,42 @@ def test_an_input_must_be_there_and_have_the_listed_values(listed, tmp_path):
 
 def test_the_manual_and_the_readme_show_the_recorded_results(monkeypatch):
     monkeypatch.delenv("SKDISTREG_DATA", raising=False)
-    pages = page.pages()
-    assert set(page.OUT.glob("*.rst")) <= set(pages)
-    for path, text in pages.items():
-        assert path.read_text("utf-8") == text, "Run python -m benchmarks.page."
+    texts = pages.texts()
+    assert set(pages.OUT.glob("*.rst")) <= set(texts)
+    for path, text in texts.items():
+        assert path.read_text("utf-8") == text, "Run python -m benchmarks.pages."
+
+
+def test_a_table_without_results_says_so(tmp_path):
+    texts = pages.texts(tmp_path)
+    assert texts[pages.OUT / "relations.rst"] == pages.UNMEASURED
+    assert "times that of" not in texts[pages.README]
+
+
+def test_harm_is_counted_without_the_control_and_on_the_same_tables(tmp_path):
+    def record(label, table, *harms):
+        ledger = store.Ledger(tmp_path / "relations" / f"{label}.csv", ["table"])
+        before = {"crps_before": 0.5, "coverage_before": 0.9}
+        pairs = zip(["another seed", "bounds", "negated"], harms, strict=True)
+        rows = [{"change": change, "harms": harm} | before for change, harm in pairs]
+        ledger.record({"table": table}, rows)
+
+    record("mdn", "a", True, False, True)
+    record("mdn_1.2.0", "a", False, True, True)
+    record("mdn_1.2.0", "b", False, False, False)
+    table = pages.texts(tmp_path)[pages.OUT / "relations.rst"]
+    assert "mdn, 1, 1 of 2, 50.0%, 100.0%, 1, 0, negated (1)" in table
+
+
+def test_the_list_of_commands_is_complete():
+    folder = pages.README.with_name("benchmarks")
+    commands = {
+        ".".join(path.relative_to(folder).with_suffix("").parts)
+        for path in folder.glob("*/*.py")
+        if '__name__ == "__main__"' in path.read_text("utf-8")
+    }
+    listed = re.findall(r"^\| `([\w.]+)`", (folder / "README.md").read_text(), re.M)
+    assert {name.removesuffix(".__main__") for name in commands} == set(listed)
 
 
 def test_configuration_reaches_the_estimator(monkeypatch):

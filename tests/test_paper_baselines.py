@@ -6,11 +6,11 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from benchmarks import dense_paper, recipes
-from benchmarks.baselines import bnn_lv, lipnet, mcmc, pbp_mv
-from benchmarks.baselines.disco import DiscoRegressor
-from benchmarks.forecasts import GaussianMixture
-from benchmarks.problems import Problem
+from benchmarks.common.forecasts import GaussianMixture
+from benchmarks.common.problems import Problem
+from benchmarks.papers import dense_paper, recipes
+from benchmarks.papers.baselines import bnn_lv, lipnet, mcmc, pbp_mv
+from benchmarks.papers.baselines.disco import DiscoRegressor
 from skdistreg.distributions import Distribution
 from tests.test_benchmarks import crps_by_definition
 

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import inputs, report, scoringbench, store
+from benchmarks.accuracy import scoringbench
+from benchmarks.common import inputs, report, store
 from tests.test_benchmarks import marginal
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks.changes import columns, series
+from benchmarks.robustness.changes import columns, series
 from skdistreg import AdditiveRegressor
 from skdistreg.distributions import Distribution
 from tests.cases.helpers import days, pit_coverage

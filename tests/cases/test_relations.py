@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import relations
-from benchmarks.changes import CHANGES
-from benchmarks.generator import generate
+from benchmarks.robustness import relations
+from benchmarks.robustness.changes import CHANGES
+from benchmarks.robustness.generator import generate
 
 SEEDS = [0, 3, 6]
 

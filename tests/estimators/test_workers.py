@@ -7,7 +7,8 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
-from benchmarks import store, uci
+from benchmarks.accuracy import uci
+from benchmarks.common import store
 from skdistreg.metrics import crps_scorer
 from tests.estimators.cases import forecast, linear
 from tests.estimators.doomed import Doomed

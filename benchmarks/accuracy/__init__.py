@@ -1,0 +1,1 @@
+"""How well the estimators forecast, beside other libraries."""

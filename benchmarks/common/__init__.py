@@ -1,0 +1,1 @@
+"""What the benchmarks share: data, methods, peers, clocks and result files."""

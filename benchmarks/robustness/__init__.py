@@ -1,0 +1,1 @@
+"""Whether the estimators stay right on awkward tables and under harmless changes."""
