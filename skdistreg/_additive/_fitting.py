@@ -51,6 +51,23 @@ class AdditiveFit:
         return {j for j in self._within.clocks if j in courses and courses[j].is_idle}
 
     @property
+    def follows_time(self) -> bool:
+        """Whether rows in time order may have a level that moves.
+
+        They have none if the table tells the time, and neither that nor a lag matters.
+        """
+        problem, features = self._task.problem, self._within.features
+        if problem.time_order is None:
+            return False
+        used = [*features.numbers.columns, *(s.column for s in features.slopes)]
+        return bool(
+            not features.clocks
+            or any(clock.column in used for clock in features.clocks)
+            or any(recurring.is_calendar for recurring in features.recurring)
+            or lagged_columns(problem)
+        )
+
+    @property
     def nested_columns(self) -> list[int]:
         """The positions of the categories whose levels each lie within one group."""
         return list(self._task.problem.nested_columns)

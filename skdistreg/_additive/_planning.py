@@ -57,7 +57,8 @@ def fit_features(problem: AdditiveProblem) -> Features:
         for j in straight[1 : len(clocks)]
         if _agree(values[j], values[straight[0]]) > 0.999
     ]
-    if lagged_columns(problem):  # beside which a line in time is spurious
+    # Beside a lag, a line in time is spurious. But the lag's gaps are filled from it.
+    if any(not np.isnan(values[j]).any() for j in lagged_columns(problem) if j in used):
         copies = straight[: len(clocks)]
     extras = replace(extras, idle=extras.idle | set(copies))
     lines = {j: values[j] for j in values if j not in extras.idle}

@@ -12,6 +12,7 @@ from ..distributions._internal import (
     Block,
     Draws,
     Favours,
+    LevelMap,
     ModelError,
     ProbitMap,
     Recalibrated,
@@ -50,8 +51,8 @@ class Calibration:
     keeps_means : bool
         Whether each row's mean is put back, to stay proportional to its exposure, or
         because nothing else holds the total of amounts in time order.
-    favours : Favours or None
-        Factors on the probabilities of a single output's values, before its map.
+    favours : list of Favours or None
+        For each output or for none, factors on its values' chances, before its map.
     colouring : Colouring or None
         A linear map of the draws of several outputs, after their own maps.
     relations : Relations or None
@@ -62,7 +63,7 @@ class Calibration:
     smoothing: Floats = field(default_factory=DEFAULT_SMOOTHING.copy)
     stretch: float = 1.0
     keeps_means: bool = False
-    favours: Favours | None = None
+    favours: list[Favours | None] = field(default_factory=list)
     colouring: Colouring | None = None
     relations: Relations | None = None
     kind: Literal["levels"] = "levels"
@@ -81,8 +82,10 @@ class Calibration:
         # Only the maps can set the masses on the bounds right.
         is_optional = not block.support.at_bound(held.rows.y[..., None]).any()
         if calibration.maps and is_optional and joint_change(held, mapped).harms(0):
-            calibration, mapped = cls(), held
-        if block.discrete and len(held.dist) >= 10 and k <= MANY_OUTPUTS / 4:
+            calibration = cls(favours=calibration.favours)
+            mapped = held.map(calibration.apply)
+        is_movable = is_optional and block.discrete  # masses would stay behind
+        if is_movable and len(held.dist) >= 10 and k <= MANY_OUTPUTS / 4:
             colouring = Colouring.fit(mapped.first(joint_rows(held)))
             if joint_change(mapped, mapped.map(colouring.apply)).share < 0:
                 calibration = replace(calibration, colouring=colouring)
@@ -110,7 +113,7 @@ class Calibration:
         ):
             # Their ranks are conditional, or their means could not be put back.
             return cls()
-        favoured = cls(favours=fit_favours(held))
+        favoured = cls(favours=[] if only_stretches else fit_favours(held))
         raw, held = held, held.map(favoured.apply)
         ranges = held.ranges()
         if is_exact:  # a rating stands for all the values that round to it
@@ -130,7 +133,7 @@ class Calibration:
             )
             for j in range(k)
         ]
-        favours = favoured.favours and fit_favours(raw, maps[0])
+        favours = favoured.favours and fit_favours(raw, maps)
         calibration, support = cls(maps, favours=favours), block.support
         is_amount = k == 1 and (support.lower.item(), support.upper.item()) == (
             0,
@@ -173,15 +176,19 @@ class Calibration:
         factor = 1 / np.array([m.curve.slope(np.zeros(1)) for m in self.maps])
         return Affine(block, factor, shift=(1 - factor) * block.mean()[..., None])
 
+    def _level_map(self, block: Block, j: int) -> LevelMap:
+        levels = self.maps[j] if self.maps else Unchanged()
+        favours = self.favours[j] if self.favours else None
+        return favours.level_map(block.marginal(j), levels) if favours else levels
+
     def _recalibrated(self, block: Block) -> Recalibrated:
-        levels = self.maps[0] if self.maps else Unchanged()
-        own = self.favours.level_map(block, levels) if self.favours else levels
-        return Recalibrated(block, own, self.smoothing)
+        return Recalibrated(block, self._level_map(block, 0), self.smoothing)
 
     def _draws(self, block: Block) -> Draws:
         if block.n_outputs == 1:
             return self._recalibrated(block).draws()
-        return recalibrate_draws(block, self.maps, self.smoothing)
+        maps = [self._level_map(block, j) for j in range(block.n_outputs)]
+        return recalibrate_draws(block, maps, self.smoothing)
 
 
 def _with_means_of(raw: Block, calibrated: Block) -> Block:

@@ -4,6 +4,7 @@ The cells are the bounds and, if the targets lie on a lattice as ratings and cou
 its points. A bound is often reached by draws that were clipped, though by no target.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,19 +18,32 @@ _SHUNNED = 1e-4  # the factor on a bound that no target touches
 _PRIOR_SDS = 0.1, 0.3, 0.7, 1.5  # of the logarithms of the factors
 
 
-def fit_favours(held: HeldOutForecast, then: LevelMap | None = None) -> Favours | None:
-    """Return the factors for a single output, or None if it needs none.
+def fit_favours(
+    held: HeldOutForecast, then: Sequence[LevelMap] = ()
+) -> list[Favours | None]:
+    """Return each output's factors or None, or an empty list if none needs any.
 
-    Those of the bounds allow for a map of the levels that is applied ``then``.
+    Those of the bounds allow for the maps of the levels that are applied ``then``.
     """
+    k = held.rows.y.shape[1]
+    found = [
+        _of_output(held.of_output(j), then[j] if then else None, is_alone=k == 1)
+        for j in range(k)
+    ]
+    return found if any(found) else []
+
+
+def _of_output(
+    held: HeldOutForecast, then: LevelMap | None, is_alone: bool
+) -> Favours | None:
     training = held.training
     # Factors would keep neither a mean in proportion nor two forecasts in order.
     if training.has_exposure or training.is_monotonic or not np.ptp(training.y):
         return None
-    if held.rows.ends is not None or training.y.shape[1] > 1:
+    if held.rows.ends is not None:
         return None
     y, support = np.r_[training.y[:, 0], held.rows.y[:, 0]], support_of(held.dist)
-    if step := lattice_step(y):
+    if (is_alone or support.integer) and (step := lattice_step(y)):
         low, high = np.quantile(y, [0.002, 0.998], method="nearest")
         cuts = low + step * (np.arange(round((high - low) / step) + 2) - 0.5)
         cells = Favours(cuts, np.ones(len(cuts), dtype=bool), np.ones(len(cuts) + 1))

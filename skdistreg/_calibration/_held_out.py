@@ -97,6 +97,14 @@ class HeldOutForecast:
         """Return the forecasts of at most ``n_rows`` of the rows."""
         return self if n_rows >= len(self.dist) else self.take(np.arange(n_rows))
 
+    def of_output(self, j: int) -> Self:
+        """Return the forecasts of one output."""
+        if self.rows.y.shape[1] == 1:
+            return self
+        rows = replace(self.rows, y=self.rows.y[:, [j]], missing=None)
+        training = replace(self.training, y=self.training.y[:, [j]], missing=None)
+        return type(self)(dist=self.dist.marginal(j), rows=rows, training=training)
+
     def map(self, function: Callable[[Block], Block]) -> Self:
         """Pass every block of the forecasts through a function."""
         ensemble = (

@@ -205,23 +205,27 @@ class Mixer:
         # A row that none of them held out takes the score of the others.
         counted = self.known & (kept | ~(self.known & kept).any(axis=1, keepdims=True))
 
-        def scores(point: Floats) -> Floats:
+        def scores(point: Floats) -> tuple[Floats, Floats]:
+            """Return the rows' scores, and their slopes in the parts' log weights."""
             mixed = self._weights(point, counted)
-            return np.vecdot(mixed, (self.form @ mixed[..., None])[..., 0])
+            terms = mixed * (self.form @ mixed[..., None])[..., 0]
+            own = terms.sum(axis=1)
+            return own, 2 * (terms - own[:, None] * mixed)
 
-        def loss(point: Floats) -> float:
-            pull = self.preference[kept] @ log_softmax(point[:-1][kept])
-            return float(
-                self.keenness * self.counts @ scores(point)
-                + _PRIOR_ROWS * (point @ point)
-                - pull
-            )
+        def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+            (own, slopes), counts = scores(point), self.keenness * self.counts
+            pull, logs = self.preference[kept], log_softmax(point[:-1][kept])
+            by_exponent = -counts @ np.vecdot(slopes, self.log_spread)
+            gradient = np.r_[counts @ slopes, by_exponent] + 2 * _PRIOR_ROWS * point
+            gradient[:-1][kept] -= pull - pull.sum() * np.exp(logs)
+            return counts @ own + _PRIOR_ROWS * (point @ point) - pull @ logs, gradient
 
         bounds = [(-6.0 * own, 6.0 * own) for own in kept] + [
             (0.0, _MOST_EXPONENT * self.varies)
         ]
-        point = minimize(loss, np.zeros(len(kept) + 1), bounds=bounds).x.round(3)
-        return self._found.setdefault(key, (point, scores(point)))
+        start = np.zeros(len(kept) + 1)
+        point = minimize(loss_and_gradient, start, jac=True, bounds=bounds).x.round(3)
+        return self._found.setdefault(key, (point, scores(point)[0]))
 
 
 def _crps_form(held: Sequence[HeldOutForecast]) -> tuple[Floats, Floats]:

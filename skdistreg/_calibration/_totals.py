@@ -90,5 +90,4 @@ class Totals:
 
 def _measure(block: Block) -> Floats:
     """Return the means and the quantiles, side by side."""
-    atoms = block.atoms()
-    return np.concatenate([atoms.mean()[..., None], atoms.quantile(_MIDDLES)], axis=-1)
+    return np.concatenate([block.mean()[..., None], block.quantile(_MIDDLES)], axis=-1)

@@ -30,7 +30,8 @@ class Guide:
     no effect in a new group, and a method that saw them would think that it knew one.
     A guide that has seen all training rows ``leads`` the methods where rows are novel:
     it says how a number goes on beyond its range. If it ``shows_novelty``, that is a
-    part of the uncertainty which is a feature.
+    part of the uncertainty which is a feature. One that ``follows_time`` knows a level
+    that moves, which the methods cannot learn.
     """
 
     models: list[Additive]
@@ -38,6 +39,7 @@ class Guide:
     name_groups: list[int]
     leads: bool = False
     shows_novelty: bool = False
+    follows_time: bool = False
 
     @classmethod
     def fit(
@@ -92,24 +94,13 @@ class Guide:
                 replaced += np.setdiff1d(
                     fits[0].model.clocks, dataset.constrained
                 ).tolist()
-        return cls([fit.model for fit in fits], replaced, name_groups, leads=True), fits
+        models, moves = [fit.model for fit in fits], any(f.follows_time for f in fits)
+        return cls(models, replaced, name_groups, leads=True, follows_time=moves), fits
 
     @property
     def n_features(self) -> int:
         """The number of features that it adds."""
         return len(self.models) * (len(self.replaced) + bool(self.replaced))
-
-    @property
-    def is_timeless(self) -> bool:
-        """Whether the table tells the time, and no model has found that to matter."""
-        return all(
-            features.clocks
-            and not any(r.is_calendar for r in features.recurring)
-            and {clock.column for clock in features.clocks}.isdisjoint(
-                [*features.numbers.columns, *(s.column for s in features.slopes)]
-            )
-            for features in (model.features for model in self.models)
-        )
 
     def estimate(self, parsed: Parsed) -> list[Estimates]:
         """Return each model's estimates of some rows."""

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from .._estimators._network import NetworkRegressor
 from .._estimators._source import Source
 from .._warning import run_in_workers
 from ._pool_fitting import Fitted, FittedPool, Part, PoolPlan
@@ -20,7 +21,8 @@ class Stages:
 
     All parts start with a sixteenth of that. Then the part with the most weight in the
     mixture carries on with four times as much, and so on, for as long as held-out rows
-    show a gain. The ``complete`` parts have no use for more.
+    show a gain. One that has to start afresh goes straight to the full effort, and the
+    ``complete`` parts have no use for more.
     """
 
     plan: PoolPlan
@@ -66,7 +68,8 @@ class Stages:
             if (_STEP - 1) * self._seconds[last] > self._allowed.seconds_left():
                 self.was_cut_short = True
                 return
-            self._fit([last], _STEP * self._efforts[last])
+            resumes = isinstance(self.plan.parts[last].estimator, NetworkRegressor)
+            self._fit([last], _STEP * self._efforts[last] if resumes else ceiling)
 
     def _plan(self) -> PoolPlan:
         return replace(self.plan, parts={k: self.plan.parts[k] for k in self._fitted})

@@ -44,11 +44,9 @@ class Prior:
         weight = np.maximum(rows.weight / rows.weight.max(), 1e-100)
         on_bounds = encoding.targets.support.at_bound(rows.y[..., None]).any((1, 2))
         is_piled = np.average(on_bounds, weights=weight) > _MOST_ON_BOUNDS
-        names_groups = encoding.guide and encoding.guide.name_groups
-        follows_time = (
-            encoded.in_time_order and encoding.guide and not encoding.guide.is_timeless
-        )
-        is_needed = bool(follows_time or names_groups or encoding.monotonic)
+        guide = encoding.guide
+        knows_more = guide and (guide.follows_time or guide.name_groups)
+        is_needed = bool(knows_more or encoding.monotonic)
         if not is_input and (is_piled or not is_needed):
             return None
         values = cls(np.zeros(1), is_input, is_needed).at(

@@ -158,7 +158,7 @@ class Recalibrated(Block):
 
 
 def recalibrate_draws(
-    block: Block, maps: list[ProbitMap], smoothing: Smoothing
+    block: Block, maps: list[LevelMap], smoothing: Smoothing
 ) -> Draws:
     """Give each output of joint draws its own map, by moving the draws.
 
@@ -171,7 +171,7 @@ def recalibrate_draws(
     cumulative = np.cumsum(weights, -1)
     levels = cumulative - weights / 2
     for j, level_map in enumerate(maps):
-        levels[:, j] = level_map.inverse(levels[:, j].clip(0, 1))
+        levels[:, [j]] = level_map.inverse(levels[:, [j]].clip(0, 1))
     values = np.empty(order.shape)
     cumulative /= cumulative[..., -1:].copy()
     values.put(order, take_rows(ordered, invert_weights(cumulative, levels)))

@@ -323,3 +323,15 @@ def test_conformal_calibrates_each_output_and_keeps_the_ranks(rng, cv):
         model.fit(X, with_gaps(Y, [0, 0, 1]))
     with pytest.raises(ValueError, match=r"y has 2 output.*forecasts 3"):
         model.fit(X, Y[:, :2])
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_no_output_has_a_mass_on_a_bound_that_its_targets_never_touch(seed):
+    rng = np.random.default_rng(seed)
+    X, noise = rng.normal(size=(2, 600, 2))
+    y = np.exp(0.7 * X + noise + 0.5 * noise[:, ::-1])
+    model = sk.WeightedCRPSRegressor(
+        target_bounds=(0, None), max_iter=10, random_state=0
+    )
+    dist = model.fit(X, y).predict_dist(X[:200])
+    assert dist.cdf(0).mean(axis=0).max() < 0.005

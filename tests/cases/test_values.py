@@ -57,7 +57,7 @@ def test_counts_that_are_rounded_to_fives_heap_there(every, rng):
 def test_plain_counts_get_no_favourites(rng):
     X = rng.normal(size=(800, 2))
     model = AdditiveRegressor().fit(X, rng.poisson(np.exp(2 + 0.4 * X[:, 0])))
-    assert model._model.calibration.favours is None
+    assert model._model.calibration.favours == []
 
 
 @pytest.mark.parametrize("form", ["skewed", "claims"])
