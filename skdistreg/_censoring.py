@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._checks import Floats, check_finite, read_array
+from ._checks import Bools, Floats, check_finite, read_array
 
 Side: TypeAlias = Literal["right", "left", "interval", "entry"]
 
@@ -133,7 +133,7 @@ def _checked_ends(lower: ArrayLike, upper: ArrayLike, name: str) -> Floats:
 def sides(ends: Floats) -> set[Side]:
     """Return the kinds of censoring among rows with these ends, (n, 2)."""
     lower, upper = ends.T
-    found: dict[Side, NDArray[np.bool_]] = {
+    found: dict[Side, Bools] = {
         "right": np.isinf(upper),
         "left": np.isinf(lower),
         "interval": (lower < upper) & np.isfinite(ends).all(1),
@@ -141,7 +141,7 @@ def sides(ends: Floats) -> set[Side]:
     return {side for side, rows in found.items() if rows.any()}
 
 
-def informative_rows(lower: Floats, upper: Floats, weight: Floats) -> NDArray[np.bool_]:
+def informative_rows(lower: Floats, upper: Floats, weight: Floats) -> Bools:
     """Tell which ranges (n,) show where the targets lie, and how far they spread.
 
     Those are the ranges with two finite ends, and of those with one the rarer kind.

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
 Seed = int | np.random.RandomState | np.random.Generator | None
 
 # Requests past these sizes are refused before anything is allocated.

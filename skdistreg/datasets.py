@@ -11,8 +11,9 @@ from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Bunch
+
+from ._checks import Ints
 
 __all__ = ["load_uci"]
 
@@ -24,7 +25,7 @@ _TIMEOUT_SECONDS = 30
 _MAX_BYTES = 2**25  # several times the largest file
 
 
-class _Source(NamedTuple):
+class _DataFile(NamedTuple):
     folder: str
     n_features: int  # the target is the next column
     n_splits: int
@@ -39,55 +40,55 @@ class _Source(NamedTuple):
 
 
 _SOURCES = {
-    "boston": _Source(
+    "boston": _DataFile(
         "bostonHousing",
         13,
         20,
         "baadf72995725d76efe787b664e1f083388c79ba21ef9a7990d87f774184735a",
     ),
-    "concrete": _Source(
+    "concrete": _DataFile(
         "concrete",
         8,
         20,
         "43d290fd2c2a399ad7e62c45cab5337ba94ece69ebdcf5875aa668cb886243de",
     ),
-    "energy": _Source(
+    "energy": _DataFile(
         "energy",
         8,
         20,
         "7f8bf024cea437267d56be99b7af7bb3faebec8a7bccfbb20d06d52d9372a950",
     ),
-    "kin8nm": _Source(
+    "kin8nm": _DataFile(
         "kin8nm",
         8,
         20,
         "a694ce0c7a21390f2bd2a205c36f2482cd974637a207038696716e22f3bbe810",
     ),
-    "naval": _Source(
+    "naval": _DataFile(
         "naval-propulsion-plant",
         16,
         20,
         "de0ea69da1efaab8b9655ffed828547d10dd68c1fb8c6e0163e6a988def393a6",
     ),
-    "power": _Source(
+    "power": _DataFile(
         "power-plant",
         4,
         20,
         "daebd20c408dfc5c4979604f240e891be162c3a5d00d662380aa669044a1fb31",
     ),
-    "protein": _Source(
+    "protein": _DataFile(
         "protein-tertiary-structure",
         9,
         5,
         "d35f332707e8a73f21e021039250a1e7b26e14f7dd826a0337ffa8e8e48b9727",
     ),
-    "wine": _Source(
+    "wine": _DataFile(
         "wine-quality-red",
         11,
         20,
         "3ba41eaf4ab562088cf47b5c9dca2b4de2a330c3ee38a7920b4527a09574d5c1",
     ),
-    "yacht": _Source(
+    "yacht": _DataFile(
         "yacht",
         6,
         20,
@@ -162,9 +163,7 @@ def load_uci(name: str, *, data_home: str | os.PathLike[str] | None = None) -> B
     )
 
 
-def _standard_splits(
-    n_rows: int, n_splits: int
-) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+def _standard_splits(n_rows: int, n_splits: int) -> list[tuple[Ints, Ints]]:
     """Return the literature's splits, which the legacy generator reproduces."""
     rng = np.random.RandomState(1)
     n_train = round(0.9 * n_rows)
@@ -172,7 +171,7 @@ def _standard_splits(
     return [(order[:n_train], order[n_train:]) for order in orders]
 
 
-def _read_mirror(source: _Source, folder: Path) -> bytes:
+def _read_mirror(source: _DataFile, folder: Path) -> bytes:
     path = folder / source.path
     if not path.is_file():
         raise FileNotFoundError(
@@ -185,7 +184,7 @@ def _read_mirror(source: _Source, folder: Path) -> bytes:
     return content
 
 
-def _read_cache(source: _Source, folder: Path) -> bytes:
+def _read_cache(source: _DataFile, folder: Path) -> bytes:
     """Return the cached file, downloading it if it is missing or damaged."""
     path = folder / source.path
     if path.is_file() and source.matches(content := path.read_bytes()):
@@ -201,7 +200,7 @@ def _read_cache(source: _Source, folder: Path) -> bytes:
     return content
 
 
-def _download(source: _Source, destination: Path) -> bytes:
+def _download(source: _DataFile, destination: Path) -> bytes:
     url = f"{_BASE_URL}/{source.path}"
     try:
         with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:

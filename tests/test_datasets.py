@@ -37,7 +37,9 @@ def server(monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.requests, server.status, server.content = [], 200, CONTENT
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    source = datasets._Source("toy-folder", 2, 20, hashlib.sha256(CONTENT).hexdigest())
+    source = datasets._DataFile(
+        "toy-folder", 2, 20, hashlib.sha256(CONTENT).hexdigest()
+    )
     monkeypatch.setattr(datasets, "_SOURCES", {"toy": source})
     monkeypatch.setattr(datasets, "_BASE_URL", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("no_proxy", "127.0.0.1")

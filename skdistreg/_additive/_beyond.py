@@ -13,8 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from .._checks import Floats
-from ..distributions._internal import Bools, Ints
+from .._checks import Bools, Floats, Ints
 from ._numbers import Numbers
 
 _N_BINS = 32
@@ -78,10 +77,8 @@ class Continuation:
         mean, sd = np.zeros((2, *positions.shape))
         outside: Bools = (positions < 0) | (positions > 1)
         for i in np.flatnonzero(outside.any(axis=1)).tolist():
-            own, knots = (
-                positions[i, outside[i]],
-                np.r_[-self.distances[::-1], 1 + self.distances],
-            )
+            own = positions[i, outside[i]]
+            knots = np.r_[-self.distances[::-1], 1 + self.distances]
             for out, table in (mean, self.mean), (sd, self.sd):
                 out[i, outside[i]] = np.interp(
                     own, knots, np.r_[table[i, 0, ::-1], table[i, 1]]

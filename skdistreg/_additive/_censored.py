@@ -11,21 +11,21 @@ from scipy import special
 from scipy.optimize import minimize, minimize_scalar
 
 from .._censoring import informative_rows
-from .._checks import Floats
-from ..distributions._internal import Ints, even_levels
+from .._checks import Floats, Ints
+from ..distributions._internal import even_levels
 from ._jackknife import LeftOut
 from ._outcomes import Link, LinkName, ScaledErrors
 from ._problem import AdditiveProblem
 from ._shapes import SCORES, Law, blend_shape
-from ._sides import Scoring, SideFitter, constant_base
+from ._sides import Scoring, constant_base
 from ._smoother import Smoother
 from ._solution import Solution, Task
 from ._transformed import (
     fit_link,
     least_positive,
     log_slope,
+    spread_fitter,
     standardise,
-    usable_summaries,
 )
 
 _STEP = 1e-3  # of numerical derivatives, in standard deviations
@@ -88,10 +88,8 @@ class Ranges:
         below, at, above = self.log_likelihood(
             mean + _STEP * sd * np.c_[[-1, 0, 1]], sd
         )
-        slope, curvature = (
-            (above - below) / (2 * _STEP),
-            (2 * at - above - below) / _STEP**2,
-        )
+        slope = (above - below) / (2 * _STEP)
+        curvature = (2 * at - above - below) / _STEP**2
         curvature = np.maximum(curvature, np.abs(slope) / 3 + 1e-6)
         return mean + sd * slope / curvature, curvature / sd**2
 
@@ -147,12 +145,8 @@ def _fit_constant_spread(
     weight, ones = smoother.evidence, np.ones(len(ranges.lower))
     if pilot := task.pilot:
         mean, steps = task.pilot_location(link), 0
-        sd = (
-            ones
-            * np.median(pilot.noise_sd)
-            * (pilot.link.scale or 1)
-            / (link.scale or 1)
-        )
+        sd = ones * np.median(pilot.noise_sd) * (pilot.link.scale or 1)
+        sd /= link.scale or 1
     else:
         typical = standardise(task.problem, link, task.problem.y)
         smoother.fit(np.where(np.isfinite(typical), typical, 0.0), ones, 8, None)
@@ -185,8 +179,7 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     gap_weights = task.gap_weights(smoother)
     for remaining in range(min(rounds, 2), 0, -1):
         summaries = task.summaries(task.blind_location(smoother), gap_weights)
-        usable = usable_summaries(problem, link)
-        fitter = SideFitter(problem, task.design, np.arange(n), summaries, usable)
+        fitter = spread_fitter(task, link, summaries)
         base = constant_base(np.log(sd).mean())
         spread, log_sd = fitter.fit(ranges.scoring(smoother.left_out), base, 3)
         sd = np.exp(log_sd)

@@ -6,12 +6,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
-from .._checks import Floats
-from ..distributions._internal import Ints, sorted_crps
+from .._checks import Floats, Ints
+from ..distributions._internal import sorted_crps
 from ._censored import fit_censored
 from ._log_mean import fit_amounts, fit_counts
-from ._origin import find_origin
 from ._outcomes import Counts
 from ._planning import lagged_columns
 from ._problem import AdditiveProblem, spaced_rows
@@ -26,6 +26,7 @@ _MARGIN = 1.0  # standard errors by which a form must beat the first one
 _VETO = 1.0  # standard errors by which a worse CRPS rules a transformation out
 _PILE = 0.2  # the share of the targets on one value that sets it apart
 _REFUND_SHARE = 0.25  # of the positive total; larger losses rule out a log link
+_ORIGIN_ROWS = 2000  # that tell the origin well enough
 
 
 class Form(NamedTuple):
@@ -213,3 +214,46 @@ def _losses(solution: Solution, problem: AdditiveProblem, rows: Ints) -> Floats:
     errors = (values[:, rising] - problem.y[rows, None]) / np.abs(problem.y).max()
     weights = weights[:, rising]
     return sorted_crps(errors, weights, np.cumsum(weights, axis=1) - weights / 2)
+
+
+def find_origin(task: Task) -> tuple[float, float] | None:
+    """Return the best origin and direction for a logarithm, unless none beats y itself.
+
+    The origin lies beyond an end of the targets, so it moves and turns with them. It is
+    where the left-out errors are most likely under Laplace's law.
+    """
+    task = task.sample(_ORIGIN_ROWS)
+    y, weight, smoother = task.problem.y, task.problem.evidence, task.smoother()
+    share, span = weight / weight.sum(), np.ptp(y)
+    if not 0 < span < np.inf:
+        return None
+
+    def surprise(values: Floats, steps: int = 2) -> float:
+        values = values - share @ values
+        scale = np.sqrt(share @ values**2) + 1e-300
+        smoother.fit(values / scale, np.ones(len(y)), steps, None)
+        errors = np.abs(values - scale * smoother.left_out.mean)
+        return float(np.log(share @ errors + 1e-300))
+
+    def of_logarithm(log_room: float, distance: Floats) -> float:
+        logs = np.log(distance + np.exp(log_room))
+        return surprise(logs) + float(share @ logs)
+
+    distances = {1.0: (y - y.min()) / span, -1.0: (y.max() - y) / span}
+    plain = surprise(distances[1.0], 6)
+    tried = {side: of_logarithm(0.0, own) for side, own in distances.items()}
+    direction = min(tried, key=tried.__getitem__)
+    if (plain - tried[direction]) * weight.sum() < 1:
+        return None
+    # New targets may lie beyond the end by about as much as the last ones lie within.
+    distance = distances[direction]
+    least = max(np.unique(distance)[:4][-1], 1e-9)
+    best = minimize_scalar(
+        of_logarithm,
+        bounds=(np.log(least), 2.0),
+        args=(distance,),
+        options={"xatol": 0.2},
+    )
+    end = y.min() if direction > 0 else y.max()
+    origin = float(end - direction * span * np.exp(best.x))
+    return None if origin == end else (origin, direction)

@@ -5,14 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
+from .._table._parsing import DAY, YEAR
 from ._numbers import usual_values
 from ._terms import Term
 
 Notation = Literal["date", "number", "yyyymm", "yyyymmdd"]
 
-_HOUR, _DAY, _YEAR = 3600.0, 86_400.0, 365.2425 * 86_400
+_HOUR = DAY / 24
 _MAX_STEPS, _ROWS_PER_STEP = 64, 4  # of the level's random walk
 _SLOW_STEPS = 8  # of the walk of each weekday and of each series
 _YEAR_WAVES = 6
@@ -86,11 +86,11 @@ class Clock:
         if self.hours:
             blocks.append(_slots(time / _HOUR, 24))
         if self.weekdays:
-            days = _slots(time / _DAY, 7)
+            days = _slots(time / DAY, 7)
             blocks += [days, (days[:, None] * slow).reshape(-1, len(time))]
         if self.seasons:
             frequency = np.arange(1.0, _YEAR_WAVES + 1)[:, None]
-            angle = 2 * np.pi * frequency * (time / _YEAR % 1)
+            angle = 2 * np.pi * frequency * (time / YEAR % 1)
             blocks += [np.cos(angle) / frequency, np.sin(angle) / frequency]
         if series is not None:
             member = series == np.arange(self.n_series)[:, None]
@@ -101,7 +101,7 @@ class Clock:
 
 def calendar_day(seconds: Floats) -> Floats:
     """Return a number for each date's month and day, whatever its year."""
-    days = np.nan_to_num(seconds // _DAY).clip(-1e9, 1e9).astype("datetime64[D]")
+    days = np.nan_to_num(seconds // DAY).clip(-1e9, 1e9).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
     day = 31 * (months.astype(np.int64) % 12) + (days - months).astype(np.int64)
     return np.where(np.isnan(seconds), np.nan, day)
@@ -190,8 +190,8 @@ def fit_clock(
     span, is_date = distinct[-1] - distinct[0], notation == "date"
     n_steps = min(_MAX_STEPS if main else _SLOW_STEPS, len(usual) // _ROWS_PER_STEP)
     step = np.median(np.diff(distinct))
-    hours = is_date and span > 2 * _DAY and np.ptp(distinct // _HOUR % 24) > 1
-    weekdays = is_date and span > 14 * _DAY and step < 6 * _DAY
+    hours = is_date and span > 2 * DAY and np.ptp(distinct // _HOUR % 24) > 1
+    weekdays = is_date and span > 14 * DAY and step < 6 * DAY
     return Clock(
         column,
         notation,
@@ -199,5 +199,5 @@ def fit_clock(
         knots(min(_SLOW_STEPS, len(usual) // 30) * main),
         bool(hours),
         bool(weekdays),
-        bool(is_date and span > 1.2 * _YEAR and step < _YEAR / 2),
+        bool(is_date and span > 1.2 * YEAR and step < YEAR / 2),
     )

@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
 from ._clocks import calendar_day, walk_steps
 from ._labels import Entries
 from ._terms import Term
@@ -37,10 +36,8 @@ class Recurring:
 
     def match(self, numbers: Floats) -> tuple[Ints, Floats]:
         """Return the value that each row is near, or -1, and its share of that."""
-        keys, values = (
-            calendar_day(numbers) if self.is_calendar else numbers,
-            self.values,
-        )
+        keys = calendar_day(numbers) if self.is_calendar else numbers
+        values = self.values
         nearest = np.searchsorted(values[1:] / 2 + values[:-1] / 2, keys)
         with np.errstate(over="ignore"):
             apart = np.abs(keys - values[nearest]) / np.diff(values).min()

@@ -8,11 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from .._checks import Floats
+from .._checks import Bools, Floats, Ints
 from .._table._columns import Parsed, take_rows
-from ..distributions._internal import Bools, Ints
 from ._estimates import stack
-from ._features import Basis, Features
+from ._features import Basis, Expansion
 from ._problem import AdditiveProblem
 from ._terms import Roles
 
@@ -66,7 +65,7 @@ class Design:
         return found
 
     @classmethod
-    def of(cls, features: Features, problem: AdditiveProblem) -> Self:
+    def of(cls, features: Expansion, problem: AdditiveProblem) -> Self:
         """Return the design matrix of a problem's rows."""
         n, p, group = len(problem.y), features.n_joint, problem.group
         index = np.arange(n)

@@ -9,8 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
 from ._design import Design
 from ._solver import Equations, Posterior, entry_rows, inverse_root
 
@@ -20,11 +19,9 @@ _MOST_WORK, _MOST_FLOATS = 3e9, 2e7  # for one solution
 
 def equations_of(design: Design, response: Floats, weight: Floats) -> Equations:
     """Return the normal equations, in the form that suits the design matrix."""
-    plain, rest, n = (
-        Equations.of(design, response, weight),
-        design.sparse,
-        design.n_rows,
-    )
+    plain = Equations.of(design, response, weight)
+    rest = design.sparse
+    n = design.n_rows
     if rest is None or rest.nnz < _FULL_ROW * n:
         return plain
     if n * rest.shape[1] > min(_MOST_WORK / n, _MOST_FLOATS):

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,17 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._checks import Floats
+from .._checks import Bools, Floats, Ints
 from .._table._columns import Parsed, count_rows, numbers_of
+from .._table._parsing import HUGE
 from .._table._reading import Column, Labels
-from ..distributions._internal import Bools, Ints
-from ._clocks import (
-    Clock,
-    read_time,
-)
+from ._clocks import Clock, read_time
 from ._crossed import Recurring, Slopes
 from ._labels import Category, Entries
-from ._numbers import HUGE, Numbers
+from ._numbers import Numbers
 from ._terms import EACH_COLUMN, NO_COLUMN, Roles, Term
 
 MAX_JOINT = 256  # levels and words join the dense block while it stays this small
@@ -39,7 +36,7 @@ class Basis(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Features:
+class Expansion:
     """The basis of a table.
 
     Attributes

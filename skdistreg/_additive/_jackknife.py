@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
 from ._solver import Posterior
 
 # The prior variances of the logarithms of a block's factor and of a pool's variance.

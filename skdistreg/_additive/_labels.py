@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Bools, Floats, Ints
 from .._table._reading import Labels
 from .._table._spelling import match_levels, plain_spelling, words_in
-from ..distributions._internal import Bools, Ints
 from ._terms import Term
 
 FEW_LEVELS = 16  # a column with more may be text
@@ -106,7 +105,7 @@ class Category:
         return Entries(rows, columns, np.ones(len(rows)))
 
 
-def fit_category(column: int, labels: Labels, n_parts: Ints) -> Category:
+def fit_levels(column: int, labels: Labels, n_parts: Ints) -> Category:
     """Choose the levels and the words that get an effect."""
     names = [None, *labels.levels]
     counts = np.bincount(labels.codes + 1, n_parts, len(names))

@@ -59,11 +59,9 @@ def _fit_dispersion(
 ) -> tuple[float, float]:
     """Return the likelier of a linear and a quadratic excess of variance."""
     rows = spaced_rows(len(base), _SAMPLE)
-    y, weight, variance = (
-        problem.y[rows],
-        problem.evidence[rows],
-        left_out.variance[rows],
-    )
+    y = problem.y[rows]
+    weight = problem.evidence[rows]
+    variance = left_out.variance[rows]
     mean = (
         base[rows]
         * np.exp(left_out.mean[rows].clip(-30.0, 30.0))

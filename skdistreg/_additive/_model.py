@@ -15,11 +15,11 @@ from ..distributions._internal import DEFAULT_SMOOTHING, Draws, ModelError
 from ._beyond import Continuation
 from ._design import chunks
 from ._estimates import Estimates, add_to_column, with_data
-from ._features import Basis, Features
-from ._outcomes import Link, Outcome, ScaledErrors, log_exposure
+from ._features import Basis, Expansion
+from ._outcomes import Link, Response, ScaledErrors, log_exposure
 from ._problem import column_or
 from ._shapes import N_ATOMS
-from ._sides import Side, summarise
+from ._sides import SideModel, summarise
 from ._solver import Posterior
 
 _MOST_ERROR = 1.5  # in standard units, under a link that is not the identity
@@ -51,13 +51,13 @@ class Unknowns:
 class Additive:
     """A penalised additive model of a target's location and spread."""
 
-    features: Features
+    features: Expansion
     scale: Link
-    outcome: Outcome
+    outcome: Response
     posterior: Posterior
     unknowns: Unknowns
-    spread: Side | None
-    hurdle: Side | None
+    spread: SideModel | None
+    hurdle: SideModel | None
     gap_weights: Floats
     support: DeclaredSupport
     offset: int | None
@@ -165,10 +165,8 @@ class Additive:
         if link.name == "log" and self.exposure is not None:
             known = log_exposure(exposure), self.exposure
         if known[1] is not None:
-            location, terms = (
-                location + known[0],
-                add_to_column(terms, known[0], known[1]),
-            )
+            location = location + known[0]
+            terms = add_to_column(terms, known[0], known[1])
 
         usual, novel = link.scale * self._errors(
             basis, posterior, far_variance.sum(axis=0)

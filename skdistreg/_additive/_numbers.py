@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .._checks import Floats
-from ..distributions._internal import Bools, Ints
+from .._checks import Bools, Floats, Ints
+from .._table._parsing import HUGE
 from ._problem import spaced_rows
 from ._terms import Term
 
-HUGE = 1e300
 _OUTLIER_RATIO = 12.0  # an outlier is this many times as far out as the next value
 _N_KNOTS = 17  # of the smoothed rank
 _MAX_WAVES, _ALL_WAVES = 30, 180  # cosines in one curve, and in all curves together

@@ -15,7 +15,7 @@ _LEEWAY = 0.5  # how far the ceiling of a log link lies above the fitted locatio
 _TABLE = 64  # quantiles below this count are looked up in a table
 
 
-class Points(NamedTuple):
+class WeightedValues(NamedTuple):
     """Atoms (n, m) in rising order, and their weights."""
 
     values: Floats
@@ -107,7 +107,7 @@ class ScaledErrors:
     kind: Literal["transformed"]
     shape: Floats
 
-    def points(self, rows: Estimates, link: Link) -> Points:
+    def points(self, rows: Estimates, link: Link) -> WeightedValues:
         """Return the atoms of the rows' forecasts."""
         usual, novel = np.hypot(rows.noise_sd, rows.model_sd), rows.novel_sd
         total = np.maximum(np.hypot(usual, novel), 5e-324)
@@ -116,7 +116,7 @@ class ScaledErrors:
         if novel.any():
             latent += np.outer(novel * (novel / total), SCORES)
         values = link.inverse(latent, rows.exposure[:, None])
-        return Points(values, np.broadcast_to(MASSES, values.shape))
+        return WeightedValues(values, np.broadcast_to(MASSES, values.shape))
 
 
 def mean_of(rows: Estimates, link: Link, balance: float) -> Floats:
@@ -151,7 +151,7 @@ class Counts:
     square: float
     balance: float
 
-    def points(self, rows: Estimates, link: Link, step: int = 2) -> Points:
+    def points(self, rows: Estimates, link: Link, step: int = 2) -> WeightedValues:
         """Return the atoms of the rows' forecasts, for every ``step`` levels.
 
         The mean of the target between two levels is shared out between the two whole
@@ -172,7 +172,7 @@ class Counts:
         values = np.stack([below, np.ceil(cells)], axis=2)
         weights = np.stack([np.diff(edges) - upper, upper], axis=2)
         shape = len(mean), 2 * cells.shape[1]
-        return Points(values.reshape(shape), weights.reshape(shape))
+        return WeightedValues(values.reshape(shape), weights.reshape(shape))
 
 
 def _count_quantiles(
@@ -225,7 +225,7 @@ class Amounts:
     balance: float
     refund_rate: float = 0.0
 
-    def points(self, rows: Estimates, link: Link) -> Points:
+    def points(self, rows: Estimates, link: Link) -> WeightedValues:
         """Return the atoms of the rows' forecasts."""
         if self.refund_rate:
             others = replace(
@@ -235,7 +235,7 @@ class Amounts:
             count = self.refund_rate * rows.exposure[:, None] + 1e-300
             chance = np.minimum(count, 0.5) + 0 * self.refunds
             kept = 1 - chance[:, :1]
-            return Points(
+            return WeightedValues(
                 np.hstack(
                     [
                         self.refunds * count / chance,
@@ -254,10 +254,10 @@ class Amounts:
         masses = np.r_[self.floor_share, (1 - self.floor_share) * MASSES]
         factor *= (positive - floor) / (factor @ masses[1:])[:, None]
         below = [chance * np.full(len(self.refunds), each), 1 - chance]
-        return Points(
+        return WeightedValues(
             np.hstack([size * self.refunds, 0 * size, floor, floor + factor]),
             np.hstack([*below, chance * (1 - share) * masses]),
         )
 
 
-Outcome: TypeAlias = ScaledErrors | Counts | Amounts
+Response: TypeAlias = ScaledErrors | Counts | Amounts

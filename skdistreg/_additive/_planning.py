@@ -8,16 +8,10 @@ from scipy.stats import rankdata
 
 from .._checks import Floats
 from .._table._columns import take_rows
-from ._clocks import (
-    Clock,
-    find_notation,
-    fit_clock,
-    read_time,
-    tells_time,
-)
+from ._clocks import Clock, find_notation, fit_clock, read_time, tells_time
 from ._crossed import Recurring, Slopes
-from ._features import MAX_JOINT, Features, as_columns, clipped_numbers, labels_of
-from ._labels import fit_category
+from ._features import MAX_JOINT, Expansion, as_columns, clipped_numbers, labels_of
+from ._labels import fit_levels
 from ._numbers import fit_numbers, usual_values
 from ._problem import AdditiveProblem, Extra, Extras, spaced_rows
 
@@ -26,7 +20,7 @@ _FEW_LEVELS = 12  # which cost little in the dense block
 _SAMPLE = 5000  # rows from which the basis functions' means are taken
 
 
-def fit_features(problem: AdditiveProblem) -> Features:
+def fit_features(problem: AdditiveProblem) -> Expansion:
     """Choose the basis functions of every column."""
     n, d, columns = len(problem.y), len(problem.kinds), as_columns(problem.parsed)
     signs = np.zeros(d, np.intp) if problem.monotonic is None else problem.monotonic
@@ -34,7 +28,7 @@ def fit_features(problem: AdditiveProblem) -> Features:
         j for j in range(len(columns)) if j not in (problem.offset, problem.exposure)
     ]
     categories = [
-        fit_category(j, labels_of(columns, j), problem.n_parts)
+        fit_levels(j, labels_of(columns, j), problem.n_parts)
         for j in used
         if problem.kinds[j] == "category"
     ]
@@ -68,7 +62,7 @@ def fit_features(problem: AdditiveProblem) -> Features:
     ]
     n_levels = {c.column: len(c.levels) for c in categories}
     n_levels |= {r.column: len(r.values) for r in recurring}
-    features = Features(
+    features = Expansion(
         n_features=d,
         numbers=fit_numbers(
             lines, signs, straight, bent, [r.column for r in recurring], n

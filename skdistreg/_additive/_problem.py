@@ -6,12 +6,11 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._table._columns import Parsed, numbers_of, take_rows
 from .._table._parsing import Kind
 from .._table._reading import Labels
 from .._table._support import DeclaredSupport
-from ..distributions._internal import Ints
 
 _N_FOLDS = 10
 

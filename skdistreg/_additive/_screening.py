@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
 from ._clocks import calendar_day
 from ._features import as_columns
 from ._labels import FEW_LEVELS
@@ -72,10 +71,8 @@ def _memorised(task: Task, smoother: Smoother) -> Iterator[tuple[Extra, float]]:
     learned = (1 - smoother.posterior.diagonal() / smoother.prior())[is_smooth]
     freedom = np.bincount(roles.owner[is_smooth], learned, task.features.n_features)
     values = task.features.values(as_columns(task.problem.parsed))
-    table, rows = (
-        np.nan_to_num([values[j] for j in numbers.columns]),
-        spaced_rows(n, 300),
-    )
+    table = np.nan_to_num([values[j] for j in numbers.columns])
+    rows = spaced_rows(n, 300)
     for j, own in zip(numbers.columns.tolist(), table, strict=True):
         _, first, codes = np.unique(own, True, True)
         if FEW_LEVELS / 2 <= len(first) <= n / 2 and freedom[j] > 1:

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
 from ._design import Design
 from ._problem import AdditiveProblem, spaced_rows
 from ._smoother import Smoother
@@ -21,7 +20,7 @@ _SPREAD_SIZE, _HURDLE_SIZE = 0.2, 0.5  # the typical effect of a pool of terms
 
 
 @dataclass(frozen=True)
-class Side:
+class SideModel:
     """A linear predictor in some of the location's basis, and in k summaries of a row.
 
     Attributes
@@ -64,7 +63,7 @@ def summarise(location: Floats, exposure: Floats, gap_variance: Floats) -> Float
 
 
 class SideFitter:
-    """Fit a `Side` by Fisher scoring on some of the rows.
+    """Fit a `SideModel` by Fisher scoring on some of the rows.
 
     ``usable`` tells which summaries may have an effect.
     """
@@ -94,7 +93,9 @@ class SideFitter:
         self.smoother.most_variance[1 : 1 + len(usable)] = (2 * typical) ** 2
         self.current = np.zeros(len(rows))
 
-    def fit(self, scoring: Scoring, base: Floats, rounds: int) -> tuple[Side, Floats]:
+    def fit(
+        self, scoring: Scoring, base: Floats, rounds: int
+    ) -> tuple[SideModel, Floats]:
         """Return the model, and every row's predictor without that row.
 
         The predictor of the fitted rows starts from ``base``: a constant, and then a
@@ -113,7 +114,7 @@ class SideFitter:
         ]
         reached = shift + smoother.fitted
         limits = np.array([reached.min() - 0.3, reached.max() + 0.3])
-        side = Side(coef, slopes + base[1:], self.low, self.high, limits)
+        side = SideModel(coef, slopes + base[1:], self.low, self.high, limits)
         values = np.empty(self.design.n_rows)
         if len(self.rows) < len(values):
             values = side.finish(self.design.times(coef), self.summaries)
@@ -143,7 +144,7 @@ def constant_base(value: float) -> Floats:
 
 def fit_hurdle(
     problem: AdditiveProblem, design: Design, summaries: Floats, rounds: int
-) -> tuple[Side, Floats]:
+) -> tuple[SideModel, Floats]:
     """Fit the log odds of a target other than 0, by logistic regression.
 
     Under a monotonic constraint, their slope in the log of the mean is held between 0

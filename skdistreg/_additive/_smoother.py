@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
 from ._design import Design
 from ._dual import DualEquations, equations_of
 from ._jackknife import LeftOut, VarianceError, leave_out_wide

@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Bools, Floats
 from .._table._columns import numbers_of
-from ..distributions._internal import Bools
 from ._design import Design
 from ._estimates import Estimates
-from ._features import Features
+from ._features import Expansion
 from ._jackknife import LeftOut
-from ._outcomes import Link, Outcome, log_exposure
+from ._outcomes import Link, Response, log_exposure
 from ._planning import fit_features
 from ._problem import AdditiveProblem, spaced_rows
-from ._sides import Side, summarise
+from ._sides import SideModel, summarise
 from ._smoother import LEAST_VARIANCE, Smoother
 
 _SAMPLE = 2000  # rows from which the terms' variances are taken
@@ -28,7 +27,7 @@ class Task(NamedTuple):
     """
 
     problem: AdditiveProblem
-    features: Features
+    features: Expansion
     design: Design
     pilot: "Solution | None" = None
 
@@ -151,10 +150,10 @@ class Solution:
     """
 
     link: Link
-    outcome: Outcome
+    outcome: Response
     smoother: Smoother
-    spread: Side | None
-    hurdle: Side | None = None
+    spread: SideModel | None
+    hurdle: SideModel | None = None
     gap_weights: Floats
     held_out: LeftOut
     noise_sd: Floats

@@ -15,8 +15,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
-from .._checks import Floats
-from ..distributions._internal import Ints
+from .._checks import Floats, Ints
 from ._design import Bundle, Design
 
 _JITTER = 1e-14  # the least penalty, relative to the diagonal of the Gram matrix
@@ -224,11 +223,9 @@ class Equations:
         is_single = np.ones(len(prior), dtype=bool)
         for bundle in self.bundles:
             is_single[bundle.members] = False
-        rows, columns, squares = (
-            entry_rows(S),
-            S.indices,
-            S.data**2 * is_single[S.indices],
-        )
+        rows = entry_rows(S)
+        columns = S.indices
+        squares = S.data**2 * is_single[S.indices]
         of_row = self.weight / noise
         precision = of_row[rows]
         total: np.ndarray = np.zeros(len(prior))

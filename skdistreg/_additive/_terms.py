@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from .._checks import Floats
-from ..distributions._internal import Bools, Ints
+from .._checks import Bools, Floats, Ints
 
 TermKind = Literal[
     "fixed",

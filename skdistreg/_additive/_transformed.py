@@ -10,11 +10,7 @@ from ._sides import SideFitter, absolute_scoring, constant_base
 from ._smoother import LEAST_VARIANCE
 from ._solution import Solution, Task
 
-_HEADROOM = (
-    3.0  # the inverse link turns straight at this multiple of the largest target
-)
-
-
+_HEADROOM = 3.0  # times the largest target, where the inverse link turns straight
 # Rows that the model does not fit yet look noisy, and must not be given up.
 _LEAST_RATIO = 0.25
 _FEW_ROWS = 20.0  # spare rows at which the weights count half
@@ -66,10 +62,12 @@ def log_slope(problem: AdditiveProblem, link: Link) -> Floats:
     return -power * np.log(size) - np.log(factor * link.scale or 1.0)
 
 
-def usable_summaries(problem: AdditiveProblem, link: Link) -> list[bool]:
-    """Tell on which summaries the spread may depend and keep the model's promises."""
-    free = not problem.is_monotonic
-    return [free, link.name == "identity", True, free]
+def spread_fitter(task: Task, link: Link, summaries: Floats) -> SideFitter:
+    """Return the fitter of a spread, in the summaries that keep the constraints."""
+    problem, free = task.problem, not task.problem.is_monotonic
+    usable = [free, link.name == "identity", True, free]
+    rows = np.arange(len(problem.y))
+    return SideFitter(problem, task.design, rows, summaries, usable)
 
 
 def fit_transformed(task: Task, name: LinkName, rounds: int) -> Solution:
@@ -88,8 +86,7 @@ def fit_transformed(task: Task, name: LinkName, rounds: int) -> Solution:
         errors = (target - mean) / np.sqrt(1 + variance / sd**2)
         typical = np.sqrt(np.pi / 2) * weight @ np.abs(errors) / weight.sum()
         summaries = task.summaries(mean, gap_weights)
-        usable = usable_summaries(problem, link)
-        fitter = SideFitter(problem, task.design, np.arange(n), summaries, usable)
+        fitter = spread_fitter(task, link, summaries)
         base = constant_base(np.log(typical + np.sqrt(LEAST_VARIANCE)))
         spread, log_sd = fitter.fit(absolute_scoring(errors), base, 3)
         sd = np.exp(log_sd)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._table._merging import Merged
 from .._table._reading import Column, Labels
 from .._table._spelling import match_levels
@@ -51,7 +51,7 @@ class CategoryColumn:
         own = [self.group] * n_features if self.group else []
         return own + (self.text.groups() if self.text else [])
 
-    def look_up(self, levels: list[str]) -> NDArray[np.intp]:
+    def look_up(self, levels: list[str]) -> Ints:
         """Return the codes of these levels and, last, of a missing value."""
         return match_levels(levels, self.levels, self.matches_spellings)
 

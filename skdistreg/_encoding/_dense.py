@@ -7,8 +7,8 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._checks import Floats
-from .._table._merging import Merged
+from .._checks import Floats, Ints
+from .._table._merging import CHUNK, Merged
 from .._table._parsing import Kind
 from .._table._reading import Column, Labels
 from .._table._spelling import match_levels
@@ -19,14 +19,17 @@ from ._measures import MeasureColumn, encode_measure, fit_measure
 from ._scaling import standardise
 from ._whitening import Whitening
 
-_CHUNK = 8192  # rows encoded at a time, to stay in the cache
-
 FittedColumn = CategoryColumn | MeasureColumn
+_LEARNABLE_ROWS = 5  # a level with fewer stays unknown
 
 
 @dataclass(frozen=True)
 class LaterLevels:
-    """The levels of a column that were first seen in a warm start."""
+    """The levels of a column that were first seen in a warm start.
+
+    They get one more column of codes, after all other features. A network thus grows
+    only at the ends of its weights, and can keep the fitted ones.
+    """
 
     column: int
     levels: list[str]
@@ -126,7 +129,7 @@ def fit_dense(
 def encode_dense(
     columns: list[Column],
     encoding: DenseEncoding,
-    index: NDArray[np.intp],
+    index: Ints,
     dtype: DTypeLike,
 ) -> NDArray[np.floating]:
     """Encode the rows ``index`` of parsed columns."""
@@ -138,8 +141,8 @@ def encode_dense(
     }
     first_code = layout.n_continuous + layout.n_plain
     out = np.zeros((len(index), first_code + len(layout.cardinalities)), dtype=dtype)
-    for start in range(0, len(index), _CHUNK):
-        rows, block = index[start : start + _CHUNK], out[start : start + _CHUNK]
+    for start in range(0, len(index), CHUNK):
+        rows, block = index[start : start + CHUNK], out[start : start + CHUNK]
         place = {"continuous": 0, "plain": layout.n_continuous, "codes": first_code}
         for j, (column, spec) in enumerate(zip(columns, specs, strict=True)):
             parts: Iterable[NDArray[np.generic]]
@@ -164,7 +167,7 @@ def encode_dense(
     return out
 
 
-def _floats(column: Column, rows: NDArray[np.intp]) -> Floats:
+def _floats(column: Column, rows: Ints) -> Floats:
     assert not isinstance(column, Labels)
     return np.add(column[rows], 0.0, dtype=np.float64)  # adding 0 turns -0 into 0
 
@@ -173,7 +176,7 @@ def _standardised(
     columns: list[Column],
     specs: list[FittedColumn],
     chosen: list[int],
-    rows: NDArray[np.intp],
+    rows: Ints,
 ) -> Floats:
     """Return columns before the soft clip, which would bend their linear relations."""
     z = []
@@ -183,3 +186,32 @@ def _standardised(
         assert spec.scaling is not None
         z.append(standardise(_floats(columns[j], rows), spec.scaling))
     return np.array(z).T
+
+
+def unlearned_levels(
+    columns: list[Column], encoding: DenseEncoding
+) -> dict[int, list[str]]:
+    """Return, by column, the unknown levels that have enough rows to be learned."""
+    found = {}
+    for j, (column, spec) in enumerate(zip(columns, encoding.columns, strict=True)):
+        if not (isinstance(column, Labels) and isinstance(spec, CategoryColumn)):
+            continue
+        counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+        is_unknown = encoding.with_all_levels(j).look_up(column.levels)[:-1] == 0
+        if len(new := np.flatnonzero(is_unknown & (counts >= _LEARNABLE_ROWS))):
+            found[j] = [column.levels[code] for code in new]
+    return found
+
+
+def with_levels(encoding: DenseEncoding, new: dict[int, list[str]]) -> DenseEncoding:
+    """Return the encoding with codes for the ``new`` levels of some columns."""
+    levels = {entry.column: entry.levels for entry in encoding.later}
+    n_own = len(encoding.layout.cardinalities) - len(levels)
+    levels |= {j: levels.get(j, []) + names for j, names in new.items()}
+    sizes = encoding.layout.cardinalities[:n_own]
+    sizes += [len(names) + 1 for names in levels.values()]
+    return replace(
+        encoding,
+        layout=replace(encoding.layout, cardinalities=sizes),
+        later=[LaterLevels(j, names) for j, names in levels.items()],
+    )

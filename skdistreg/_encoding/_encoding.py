@@ -8,20 +8,19 @@ from numpy.typing import DTypeLike, NDArray
 
 from .._additive import Estimates
 from .._additive._features import as_columns
-from .._checks import Floats
+from .._checks import Bools, Floats, Ints
 from .._table import Declared, DistinctRows, Given, TableLike
 from .._table._columns import (
     Parsed,
-    count_rows,
     find_column,
     kept_columns,
     numbers_of,
     parse_columns,
+    read_monotonic,
     take_rows,
 )
-from .._table._constraints import read_monotonic
-from .._table._duplicates import duplicates_share
-from .._table._observed import Ints, Observed
+from .._table._merging import duplicates_share
+from .._table._observed import Observed
 from .._table._parsing import Kind, declared_categories, found_categories, parse_sparse
 from .._table._reading import Table, flatten_rows, is_empty, read_matching_table
 from .._table._support import DeclaredSupport, declare_support
@@ -32,15 +31,19 @@ from ._guide import Guide
 from ._input_warnings import (
     check_time_zones,
     warn_of_far_values,
+    warn_of_restarts,
     warn_of_unknown_values,
 )
 from ._layout import Features, Layout
-from ._log_scale import fit_lifetime_scale, fit_log_scale
 from ._measures import MeasureColumn
 from ._rows import Queries, Remainder, Rows
 from ._sparse import SparseEncoding, encode_sparse
-from ._targets import TargetEncoding, standardise_targets
-from ._time_warnings import warn_of_restarts
+from ._targets import (
+    TargetEncoding,
+    fit_lifetime_scale,
+    fit_log_scale,
+    standardise_targets,
+)
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,7 @@ class Encoding:
     baseline: Baseline | None = None  # if so, ``targets`` describes what remains
     given_support: DeclaredSupport | None = None  # what the parameters said, if known
     guide: Guide | None = None
-    zones: dict[int, str] = field(
-        default_factory=dict
-    )  # whose clocks dates are read by
+    zones: dict[int, str] = field(default_factory=dict)  # see `Dataset`
     monotonic: list[int] | None = None  # each column's direction, if any has one
     gap_filler: GapFiller | None = None
     orders: dict[int, list[str]] = field(default_factory=dict)  # see `Dataset`
@@ -90,10 +91,15 @@ class Encoding:
         return None if names is None else np.array(names, dtype=object)
 
     @property
-    def is_categorical(self) -> NDArray[np.bool_]:
+    def is_categorical(self) -> Bools:
         """One flag for each input column."""
         is_ordered = np.isin(np.arange(self.n_features), list(self.orders))
         return (np.array(self.kinds) == "category") | is_ordered
+
+    @property
+    def offset_and_exposure(self) -> list[int | None]:
+        """The positions of those two columns."""
+        return self.baseline.columns if self.baseline else [None, None]
 
     @property
     def declared(self) -> DeclaredSupport:
@@ -111,18 +117,15 @@ class Encoding:
         """Encode each row to forecast on its own, in float64."""
         if is_empty(X):  # its columns' types cannot be trusted, and no row needs them
             return Queries(np.zeros((0, 0)))
-        table = self._read(X, owner, "X")
+        table = self._read(X, owner)
         parsed = self._parse(table, np.arange(table.shape[0]))
         if isinstance(parsed, list) and isinstance(self.inputs, DenseEncoding):
-            exempt = self.baseline.columns if self.baseline else []
-            warn_of_far_values(table, parsed, self.inputs, exempt)
+            warn_of_far_values(table, parsed, self.inputs, self.offset_and_exposure)
         if self.guide:
             warn_of_restarts(table, parsed, self.guide.models[0].features.clocks)
         if self.baseline and self.baseline.trend:
             self.baseline.trend.warn_of_gaps(parsed, table)
-        queries = self._queries(
-            parsed, table, np.arange(count_rows(parsed)), np.float64
-        )
+        queries = self._queries(parsed, table, np.arange(table.shape[0]), np.float64)
         if self.gap_filler and isinstance(parsed, list):
             rows, tables = self.gap_filler.fill(parsed)
             index = np.arange(len(rows))
@@ -137,7 +140,7 @@ class Encoding:
         table = self._read(given.X, owner, given.names.X)
         observed = Observed.of(given, given.targets(table.shape[0]), self.declared)
         parsed = self._parse(table, observed.index, checks_values)
-        exposure = self.baseline.columns[1] if self.baseline else None
+        exposure = self.offset_and_exposure[1]
         return DistinctRows.of(table, parsed, observed, exposure, declared)
 
     def rows(self, given: Given, owner: str) -> Rows:
@@ -229,21 +232,17 @@ class Encoding:
             and support.integer == fitted.integer
         )
 
-    def declares_columns(
-        self, offset: object, exposure: object, X: TableLike, owner: str = "the model"
-    ) -> bool:
+    def declares_columns(self, offset: object, exposure: object, X: TableLike) -> bool:
         """Tell whether these parameters name the fitted offset and exposure."""
-        table = self._read(X, owner, "X")
-        return (self.baseline.columns if self.baseline else [None, None]) == [
+        table = self._read(X)
+        return self.offset_and_exposure == [
             find_column(offset, table, "offset_column"),
             find_column(exposure, table, "exposure_column"),
         ]
 
-    def declares_categories(
-        self, categorical_features: object, X: TableLike, owner: str = "the model"
-    ) -> bool:
+    def declares_categories(self, categorical_features: object, X: TableLike) -> bool:
         """Tell whether this parameter makes the fitted columns of X categorical."""
-        table = self._read(X, owner, "X")
+        table = self._read(X)
         chosen = declared_categories(categorical_features, table)
         if chosen is None:
             if self.from_dtype or self.sparse:
@@ -253,7 +252,7 @@ class Encoding:
 
     def declares_monotonic(self, spec: object, X: TableLike) -> bool:
         """Tell whether this parameter gives the fitted monotonic constraints."""
-        given = read_monotonic(spec, self._read(X, "the model", "X"), self.kinds, [])
+        given = read_monotonic(spec, self._read(X), self.kinds, [])
         return self.monotonic == (None if given is None else given.tolist())
 
     def led_by(self, guide: Guide, parsed: Parsed) -> Self:
@@ -264,14 +263,11 @@ class Encoding:
         inputs = self.inputs
         if isinstance(inputs, DenseEncoding):
             numbers = guide.models[0].features.values(as_columns(parsed))
-            ends = {
-                j: [
-                    float(f(numbers_of(parsed, j)))
-                    for f in (np.fmin.reduce, np.fmax.reduce)
-                ]
-                for j in numbers
-            }
-            inputs = inputs.within(ends if guide.leads else dict.fromkeys(ends))
+            ends: dict[int, list[float] | None] = dict.fromkeys(numbers)
+            for j in numbers if guide.leads else ():
+                values = numbers_of(parsed, j)
+                ends[j] = [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))]
+            inputs = inputs.within(ends)
         return replace(self, guide=guide, inputs=inputs)
 
     def having_seen(self, rows: Rows) -> Self:
@@ -310,15 +306,13 @@ class Encoding:
             return ["number"] * self.n_features
         return [column.kind for column in self.inputs.columns]
 
-    def _read(self, X: TableLike, owner: str, name: str) -> Table:
+    def _read(self, X: TableLike, owner: str = "the model", name: str = "X") -> Table:
         X, names = flatten_rows(X, self.row_shape, name), self.feature_names
         return read_matching_table(
             X, owner, name, self.n_features, names, self.column_labels
         )
 
-    def _parse(
-        self, table: Table, kept: NDArray[np.intp], checks_values: bool = True
-    ) -> Parsed:
+    def _parse(self, table: Table, kept: Ints, checks_values: bool = True) -> Parsed:
         if self.sparse and table.is_sparse:
             return parse_sparse(table.data[kept], table)
         columns, kinds = kept_columns(table, kept), self.kinds
@@ -339,14 +333,8 @@ class Encoding:
         if not (self.guide and self.guide.replaced):
             return features
         first_code = features.shape[1] - len(self.layout.cardinalities)
-        return np.hstack(
-            [
-                features[:, :first_code],
-                self.guide.features(estimates),
-                features[:, first_code:],
-            ],
-            dtype=dtype,
-        )
+        numbers, codes = np.hsplit(features, [first_code])
+        return np.hstack([numbers, self.guide.features(estimates), codes], dtype=dtype)
 
     def _later_dates(self, parsed: Parsed, table: Table) -> str | None:
         if isinstance(self.inputs, SparseEncoding):

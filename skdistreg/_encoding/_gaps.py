@@ -14,11 +14,10 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from .._additive._problem import spaced_rows
-from .._checks import Floats
+from .._checks import Bools, Floats, Ints
 from .._table._columns import numbers_of, take_rows
 from .._table._folds import FEWEST_ROWS_TO_SPLIT
 from .._table._reading import Column
-from ..distributions._internal import Bools, Ints
 from ._whitening import MAX_COLUMNS, SAMPLE
 
 _N_FILLS = 8

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._checks import Floats
-from .._table._parsing import MeasureKind
+from .._checks import Bools, Floats
+from .._table._parsing import DAY, YEAR, MeasureKind
 from .._table._quantiles import quantile
 from ._layout import Group
 from ._scaling import (
@@ -19,10 +18,9 @@ from ._scaling import (
     standardise,
 )
 
-# These two are part of the stored format: stored models' forecasts depend on them.
-_DAY = 86_400.0
+# This is part of the stored format: stored models' forecasts depend on it.
 # name: (period in seconds, harmonics). Three harmonics tell all seven weekdays apart.
-_CYCLES = {"day": (_DAY, 2), "week": (7 * _DAY, 3), "year": (365.2425 * _DAY, 2)}
+_CYCLES = {"day": (DAY, 2), "week": (7 * DAY, 3), "year": (YEAR, 2)}
 _FAR = 10.0  # times the farthest that a training value lay from the median
 
 
@@ -48,11 +46,7 @@ class MeasureColumn:
 
 
 def fit_measure(
-    values: Floats,
-    kind: MeasureKind,
-    weight: Floats,
-    condition: bool,
-    hidden: bool = False,
+    values: Floats, kind: MeasureKind, weight: Floats, condition: bool, hidden: bool
 ) -> MeasureColumn:
     """Describe a column of numbers, dates or durations.
 
@@ -88,7 +82,7 @@ def fit_measure(
 
 def encode_measure(
     values: Floats, spec: MeasureColumn, condition: bool
-) -> Iterator[Floats | NDArray[np.bool_]]:
+) -> Iterator[Floats | Bools]:
     """Yield the scaled values, the flag for missing ones, and the calendar cycles."""
     missing = np.isnan(values)
     if spec.as_given:
@@ -111,7 +105,7 @@ def encode_measure(
 
 def _angle(cycle: str, seconds: Floats) -> Floats:
     if cycle == "week":
-        seconds = np.floor(seconds / _DAY) * _DAY
+        seconds = np.floor(seconds / DAY) * DAY
     turns = seconds / _CYCLES[cycle][0]
     return 2 * np.pi * (turns - np.floor(turns))
 

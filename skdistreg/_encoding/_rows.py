@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._additive import Estimates
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._table import DistinctRows
 from .._table._limits import censoring_limits
-from .._table._observed import Ints, Observed
+from .._table._observed import Observed
 from .._table._outliers import winsorise
 from ._baseline import Baseline, Effects
 from ._layout import Features

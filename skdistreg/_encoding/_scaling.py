@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._checks import Floats
+from .._table._parsing import HUGE
 from .._table._quantiles import quantile, quantiles, runner_up
 
-# These four are part of the stored format: stored models' forecasts depend on them.
+# These three are part of the stored format: stored models' forecasts depend on them.
 _SOFT_CLIP_START = 3.0  # the soft clip changes nothing up to here
 _SOFT_CLIP_ROOM = 5.0  # and squeezes all that lies beyond into this much more
 _HARD_CLIP = 1e4  # the largest size of a standardised feature
-_HUGE = 1e300  # differences of values up to this size do not overflow
 
 _SAMPLE = 30_000  # rows that robust statistics need
 
@@ -48,7 +48,7 @@ def standardise(values: Floats, scaling: Scaling) -> Floats:
 
 def fit_moments(values: Floats, weight: Floats) -> Scaling:
     """Scale a column that is not constant by its mean and standard deviation."""
-    values = values.clip(-_HUGE, _HUGE)
+    values = values.clip(-HUGE, HUGE)
     center = np.average(values, weights=weight)
     deviation = np.abs(values - center)
     return _scaling(center, _capped_rms(deviation, weight, deviation.max()))
@@ -56,13 +56,13 @@ def fit_moments(values: Floats, weight: Floats) -> Scaling:
 
 def fit_two_values(values: Floats, weight: Floats) -> Scaling:
     """Centre a two-valued column and put its values 2 apart, however rare one is."""
-    values = values.clip(-_HUGE, _HUGE)
+    values = values.clip(-HUGE, HUGE)
     return _scaling(np.average(values, weights=weight), np.ptp(values) / 2)
 
 
 def fit_robust(values: Floats, weight: Floats) -> Scaling:
     """Scale a column that is not constant so that no small share of rows decides."""
-    values, weight = _thin(values.clip(-_HUGE, _HUGE), weight)
+    values, weight = _thin(values.clip(-HUGE, HUGE), weight)
     warp = _fit_warp(values, weight)
     values = _warp(values, warp)
     center = quantile(values, weight, 0.5)
@@ -123,4 +123,4 @@ def _warp(values: Floats, warp: list[float] | None) -> Floats:
         return values
     origin, unit = warp
     with np.errstate(over="ignore"):
-        return np.arcsinh(((values - origin) / unit).clip(-_HUGE, _HUGE))
+        return np.arcsinh(((values - origin) / unit).clip(-HUGE, HUGE))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csc_array, csr_array, hstack
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._table._merging import Merged
 from ._layout import Layout
 from ._scaling import soft_clip
@@ -47,7 +47,7 @@ def fit_sparse(X: csr_array, merged: Merged) -> SparseEncoding:
 
 
 def encode_sparse(
-    X: csr_array, encoding: SparseEncoding, index: NDArray[np.intp], dtype: DTypeLike
+    X: csr_array, encoding: SparseEncoding, index: Ints, dtype: DTypeLike
 ) -> csr_array:
     """Encode the rows ``index``: scaled values, then indicators of missing ones."""
     out = X[index]

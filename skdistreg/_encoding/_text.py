@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from .._checks import Ints
 from .._table._parsing import measure_text
 from .._table._reading import Column, Labels
 from .._table._spelling import plain_spelling, words_in
@@ -86,9 +87,7 @@ class TextEncoding:
         return 3**0.5 * (ends / len(self.landmarks) - 1)
 
 
-def fit_text(
-    column: Labels, others: list[Column], index: NDArray[np.intp]
-) -> TextEncoding:
+def fit_text(column: Labels, others: list[Column], index: Ints) -> TextEncoding:
     """Describe a column of text from its values and the table's other columns.
 
     ``index`` gives the distinct rows, in their canonical order.
@@ -124,7 +123,7 @@ def evenly_spaced(items: Sequence[Item], limit: int) -> list[Item]:
     return [items[(2 * i + 1) * len(items) // (2 * size)] for i in range(size)]
 
 
-def _neighbours_are_alike(column: Column, rows: NDArray[np.intp]) -> bool:
+def _neighbours_are_alike(column: Column, rows: Ints) -> bool:
     """Tell whether successive rows are more alike in a column than chance allows.
 
     The test is the serial correlation of the values' ranks.

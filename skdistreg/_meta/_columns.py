@@ -9,11 +9,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._checks import Floats
-from .._table import TableLike, _spelling
+from .._checks import Floats, Ints
+from .._table import TableLike
 from .._table._columns import find_column, with_numbers
-from .._table._local_time import find_zone
-from .._table._parsing import by_key, parse
+from .._table._parsing import by_key, find_zone, parse
 from .._table._reading import (
     Column,
     Labels,
@@ -22,7 +21,7 @@ from .._table._reading import (
     from_records,
     read_table,
 )
-from ..distributions._internal import Ints
+from .._table._spelling import match_levels
 
 
 def frame_library(X: TableLike) -> str | None:
@@ -77,7 +76,7 @@ class ColumnType:
         if self.name != "String":
             levels = self.levels
             known = by_key(np.arange(len(levels)), levels, "")
-            codes = match_levels(column, [known.levels[c] for c in known.codes])
+            codes = level_positions(column, [known.levels[c] for c in known.codes])
         values = [None if code < 0 else levels[code] for code in codes]
         if self.name == "String":
             return new(values, nw.String())
@@ -116,7 +115,7 @@ def as_frame(
     records: TableLike, names: list[str], types: list[ColumnType] | None, library: Any
 ) -> TableLike:
     """Return a list of dicts as a library's frame, with columns of the given types."""
-    table = Table(from_records(records, names, "X"), "X", names)
+    table = from_records(records, names, "X")
     types = types or [ColumnType()] * len(names)
     columns = {n: types[j].series(table, j, library) for j, n in enumerate(names)}
     return nw.from_dict(columns).to_native()
@@ -155,12 +154,10 @@ def read_levels(
 
     ``names`` are those of the columns in fit, by which a list of dicts is read.
     """
-    is_listed = names and are_records(X)
-    table = (
-        Table(from_records(X, names, "X"), "X", names)
-        if names and is_listed
-        else read_table(X, owner)
-    )
+    if names and are_records(X):
+        table = from_records(X, names, "X")
+    else:
+        table = read_table(X, owner)
     j = find_column(column, table, parameter)
     assert j is not None
     labels = parse(read_column(table, j), "category", table.title(j))
@@ -168,12 +165,12 @@ def read_levels(
     return labels
 
 
-def match_levels(labels: Labels, known: Sequence[str | None]) -> Ints:
+def level_positions(labels: Labels, known: Sequence[str | None]) -> Ints:
     """Return each row's position among the known levels, or -1 if it has none.
 
     Other spellings of a level match it as they do in an estimator's features.
     """
-    return _spelling.match_levels(labels.levels, known)[labels.codes] - 1
+    return match_levels(labels.levels, known)[labels.codes] - 1
 
 
 def append_columns(X: TableLike, values: Floats, stem: str, owner: str) -> TableLike:

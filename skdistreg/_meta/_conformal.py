@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._calibration import Diagnostics, HeldOutForecast, TrainingTargets
-from .._checks import Floats, Seed, check_generator, read_target64
+from .._checks import Floats, Ints, Seed, check_generator, read_target64
 from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
-from .._storage._format import PickleMixin, State, input_attributes, replace_fitted
+from .._storage._format import PickleMixin, input_attributes, replace_fitted
 from .._table import Declared, Given, TableLike
 from .._table._observed import Observed, check_row_order
 from .._table._reading import Labels
@@ -26,8 +26,8 @@ from .._table._spelling import merge_spacings
 from .._table._support import declare_support
 from .._warning import warn_user
 from ..distributions import Distribution
-from ..distributions._internal import LEVEL_SLACK, Ints, combine, concatenate
-from ._columns import match_levels, read_levels
+from ..distributions._internal import LEVEL_SLACK, combine, concatenate
+from ._columns import level_positions, read_levels
 from ._conformal_scores import (
     GroupScores,
     OutputScores,
@@ -42,6 +42,7 @@ from ._model_selection import (
     CV,
     Split,
     fit_folds,
+    fit_router,
     indexable_table,
     rows_in_use,
 )
@@ -241,7 +242,7 @@ class ConformalRegressor(
                 )
             output, columns[:, j] = OutputScores.of(list(own), columns[:, j], levels)
             outputs.append(output)
-        fitted = {
+        fitted = input_attributes(models[0]) | {
             "estimators_": models,
             "_refitted": refitted,
             "n_calibration_": min(output.overall.n_rows for output in outputs),
@@ -256,14 +257,13 @@ class ConformalRegressor(
             "_group_column": column,
         }
         other = copy(self)  # this estimator changes only once all has gone well
-        replace_fitted(other, fitted | input_attributes(models[0]))
+        replace_fitted(other, fitted)
         tests = [test for _, test in splits]
-        fitted["_diagnostics"] = Diagnostics.of(
-            other._held_out(given, tests, levels), _NAME
-        )
+        held = other._held_out(given, tests, levels)
+        fitted["_diagnostics"] = Diagnostics.of(held, _NAME)
         if refitted is not None:
             fitted["_outputs"] = other._balanced(given, np.concatenate(tests))
-        replace_fitted(self, fitted | input_attributes(models[0]))
+        replace_fitted(self, fitted)
         return self
 
     def _held_out(
@@ -293,13 +293,12 @@ class ConformalRegressor(
         for j, output in enumerate(outputs):
             if output.support == (0, np.inf, False) and np.nanmin(y[:, j]) == 0:
                 if means is None:
-                    means = (
-                        forecast_rows(self, given, rows).mean().reshape(len(rows), -1)
-                    )
-                if total := means[~np.isnan(y[rows, j]), j].sum():
-                    outputs[j] = replace(
-                        output, balance=float(np.nansum(y[rows, j]) / total)
-                    )
+                    means = forecast_rows(self, given, rows).mean()
+                if total := means.reshape(len(rows), -1)[
+                    ~np.isnan(y[rows, j]), j
+                ].sum():
+                    balance = float(np.nansum(y[rows, j]) / total)
+                    outputs[j] = replace(output, balance=balance)
         return outputs
 
     def _declared(self) -> Declared:
@@ -372,7 +371,7 @@ class ConformalRegressor(
         """Yield the rows of each level, and each output's scores of it, if any."""
         outputs = [{g.level: g for g in output.groups} for output in self._outputs]
         known = list({level: None for groups in outputs for level in groups})
-        for i, rows in rows_by_code(match_levels(labels, known)).items():
+        for i, rows in rows_by_code(level_positions(labels, known)).items():
             yield rows, [groups.get(known[i]) if i >= 0 else None for groups in outputs]
 
     def _calibrate(
@@ -454,20 +453,9 @@ class ConformalRegressor(
                 "instead; calibrate on more rows to go further."
             )
 
-    def _restore_attributes(self, state: State) -> None:
-        if "_scores" in state:  # formats 1 to 3 had one output, and no record for it
-            scores = state.pop("_scores")
-            overall = {"level": None, "folds": [*range(len(scores))], "scores": scores}
-            names = "groups", "support", "unit", "n_outliers"
-            own = {name: state.pop(f"_{name}") for name in names if f"_{name}" in state}
-            state["_outputs"] = [{"overall": overall, "groups": []} | own]
-        super()._restore_attributes(state)
-
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of ``fit``'s metadata to the estimator."""
-        mapping = MethodMapping().add(caller="fit", callee="fit")
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        return router.add(estimator=self.estimator, method_mapping=mapping)
+        return fit_router(self, {"estimator": self.estimator})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

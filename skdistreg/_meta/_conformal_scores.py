@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._table import Given, TableLike
 from .._table._outliers import winsorise
 from .._table._reading import Labels
@@ -19,7 +19,6 @@ from ..distributions._internal import (
     Affine,
     Block,
     Coupled,
-    Ints,
     Pool,
     Support,
     collect,
@@ -96,7 +95,7 @@ class OutputScores:
         Return those targets too, with the absurd ones moved.
         """
         used, y = ~np.isnan(y), y.copy()
-        support = check_support(hull([fold.support for fold in folds]), y[used])
+        support = _support_with(hull([fold.support for fold in folds]), y[used])
         y[used] = seen = winsorised(y[used])
         folds, n_outliers = winsorise_scores(folds, y)
         spread = root_sum_squares(seen - seen.mean()) / np.sqrt(len(seen))
@@ -180,15 +179,10 @@ def score_fold(
             support = support_of(dist.marginal(j))
             grid = _fit_grid(seen[has].marginal(j), own[others[has]], support)
         for piece in (rows[i] for i in pieces(len(rows), len(conformal.LEVELS))):
-            points, targets = (
-                _grid_points(dist[piece].marginal(j), grid),
-                own[test[piece]],
-            )
-            theirs = (
-                points
-                if final is None
-                else _grid_points(later[piece].marginal(j), grid)
-            )
+            points = theirs = _grid_points(dist[piece].marginal(j), grid)
+            if final is not None:
+                theirs = _grid_points(later[piece].marginal(j), grid)
+            targets = own[test[piece]]
             errors = grid.standardise(points, targets)
             parts.append((*grid.score(points, theirs, targets, rng), errors))
         cells, fractions, errors = map(np.concatenate, zip(*parts, strict=True))
@@ -273,7 +267,7 @@ def group_scores(folds: Sequence[ScoredFold], labels: Labels) -> list[GroupScore
     return groups
 
 
-def check_support(support: Support, y: Floats) -> Support:
+def _support_with(support: Support, y: Floats) -> Support:
     """Refuse targets that no forecast can reach, and allow for rounded bounds."""
     lower, upper = support.lower.item(), support.upper.item()
     wider = Support(min(lower, y.min()), max(upper, y.max()), support.integer)

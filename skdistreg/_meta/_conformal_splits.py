@@ -14,9 +14,8 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
 )
 
-from .._checks import Floats
+from .._checks import Bools, Floats
 from .._table import TableLike
-from ..distributions._internal import Bools
 from ._model_selection import CV, Split, groups_keyword, list_splits
 
 

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import indexable
 
 from .._calibration import MAX_HELD_OUT, HeldOutForecast
+from .._checks import Bools, Ints
 from .._table import Given
 from .._table._folds import FEWEST_ROWS_TO_SPLIT
 from ..distributions import Distribution
-from ..distributions._internal import Bools, Ints, concatenate
+from ..distributions._internal import concatenate
 from ._model_selection import count_rows, fit_folds, indexable_table, select_rows
 from ._wrappers import predict_dist
 

@@ -16,18 +16,19 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     MetadataRouter,
+    MethodMapping,
     get_routing_for_object,
 )
 from sklearn.utils.validation import has_fit_parameter
 
-from .._checks import check_sample_weight, read_array
+from .._checks import Bools, Ints, check_sample_weight, read_array
 from .._table import Declared, Given, TableLike
 from .._table._observed import check_row_order
 from .._table._reading import read_table
 from .._threads import callers_threads
 from .._warning import each_warning_once, run_in_workers
 from ..distributions import Distribution
-from ..distributions._internal import Bools, Ints, concatenate
+from ..distributions._internal import concatenate
 from ._wrappers import declared_by, predict_dist
 
 Split = tuple[Ints, Ints]  # the positions of training rows and of held-out rows
@@ -123,6 +124,13 @@ def _fit_fold(
         error_score="raise",
     )
     return results["estimator"][0]
+
+
+def fit_router(owner: object, parts: Mapping[str, BaseEstimator]) -> MetadataRouter:
+    """Return the routing of a meta-estimator's ``fit`` to that of its parts."""
+    router = MetadataRouter(owner=type(owner).__name__).add_self_request(owner)
+    mapping = MethodMapping().add(caller="fit", callee="fit")
+    return router.add(method_mapping=mapping, **parts)
 
 
 def last_step(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
@@ -238,16 +246,8 @@ def cross_val_predict_dist(
     >>> dist.crps(y).shape
     (442,)
     """
-    X, y, splits, params = _prepare(model, X, y, cv, groups, params)
-    tests = [test for _, test in splits]
-    counts = np.bincount(np.concatenate(tests), minlength=count_rows(X))
-    if np.any(counts != 1):
-        raise ValueError(
-            "cv must be a partition, with every row in exactly one test set, but "
-            f"{np.sum(counts == 0)} rows are in none and {np.sum(counts > 1)} are in "
-            "several. Use a splitter such as KFold, or backtest_dist."
-        )
-    return concatenate(_forecast_folds(model, X, y, splits, params, n_jobs), tests)
+    arguments = model, X, y, cv, groups, n_jobs, params
+    return concatenate(*_forecast_folds(*arguments, is_partition=True))
 
 
 def backtest_dist(
@@ -294,22 +294,23 @@ def backtest_dist(
     """
     if isinstance(cv, Integral) and (declared_by(model) or Declared()).in_time_order:
         cv = TimeSeriesSplit(int(cv))
-    X, y, splits, params = _prepare(model, X, y, cv, groups, params)
-    dists = _forecast_folds(model, X, y, splits, params, n_jobs)
-    rows = np.concatenate([test for _, test in splits])
-    places = np.split(np.arange(len(rows)), np.cumsum([len(d) for d in dists])[:-1])
+    dists, tests = _forecast_folds(model, X, y, cv, groups, n_jobs, params)
+    rows = np.concatenate(tests)
+    places = np.split(np.arange(len(rows)), np.cumsum([*map(len, tests)])[:-1])
     return concatenate(dists, places), rows
 
 
-def _prepare(
+def _forecast_folds(
     model: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
     cv: CV | None,
     groups: ArrayLike | None,
+    n_jobs: int | None,
     params: dict[str, object] | None,
-) -> tuple[TableLike, ArrayLike, list[Split], dict[str, object]]:
-    """Return X and y in a form that can be indexed, the splits, and fit's arguments."""
+    is_partition: bool = False,
+) -> tuple[list[Distribution], list[Ints]]:
+    """Return the forecasts of each split's test rows, and those rows."""
     params = dict(params or {})
     labels: object = groups
     if get_config()["enable_metadata_routing"]:
@@ -319,19 +320,14 @@ def _prepare(
     check_row_order(X, {"y": y, "groups": labels} | params)
     read_array(y, "y")  # another library's model might use masked values
     X, y, groups = indexable(indexable_table(X, type(model).__name__), y, labels)
-    return X, y, list_splits(cv, X, y, groups), params
-
-
-def _forecast_folds(
-    model: BaseEstimator,
-    X: TableLike,
-    y: ArrayLike,
-    splits: list[Split],
-    params: dict[str, object],
-    n_jobs: int | None,
-) -> list[Distribution]:
-    models = fit_folds(model, X, y, splits, params, n_jobs)
-    return [
-        predict_dist(fitted, select_rows(X, test))
-        for fitted, (_, test) in zip(models, splits, strict=True)
-    ]
+    splits = list_splits(cv, X, y, groups)
+    tests = [test for _, test in splits]
+    counts = np.bincount(np.concatenate(tests), minlength=count_rows(X))
+    if is_partition and np.any(counts != 1):
+        raise ValueError(
+            "cv must be a partition, with every row in exactly one test set, but "
+            f"{np.sum(counts == 0)} rows are in none and {np.sum(counts > 1)} are in "
+            "several. Use a splitter such as KFold, or backtest_dist."
+        )
+    pairs = zip(fit_folds(model, X, y, splits, params, n_jobs), tests, strict=True)
+    return [predict_dist(fitted, select_rows(X, test)) for fitted, test in pairs], tests

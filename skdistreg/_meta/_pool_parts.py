@@ -9,14 +9,13 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     MetadataRouter,
-    MethodMapping,
     get_routing_for_object,
 )
 
 from .._estimators._parameters import Bounds
 from .._table import Given
 from .._table._support import declare_support
-from ._model_selection import groups_keyword, last_step
+from ._model_selection import fit_router, groups_keyword, last_step
 from ._pool_fitting import Part
 
 _OF_THE_TARGET = ("target_bounds", "integer_target")
@@ -78,12 +77,8 @@ def router_of(
     pool: BaseEstimator, parts: Mapping[str, BaseEstimator]
 ) -> MetadataRouter:
     """Return the routing of the pool's ``fit`` to the parts that request metadata."""
-    router = MetadataRouter(owner=type(pool).__name__).add_self_request(pool)
-    mapping = MethodMapping().add(caller="fit", callee="fit")
-    for name, part in parts.items():
-        if _has_requests(get_routing_for_object(part)):
-            router.add(method_mapping=mapping, **{name: part})
-    return router
+    asking = [k for k in parts if _has_requests(get_routing_for_object(parts[k]))]
+    return fit_router(pool, {name: parts[name] for name in asking})
 
 
 def route_metadata(

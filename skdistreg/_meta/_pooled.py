@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import fields
+from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Self
 
 from numpy.typing import ArrayLike
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     import torch
 
 
+@dataclass(repr=False, eq=False)
 class PooledRegressor(Pooling):
     """Forecast a mixture of several estimators' distributions.
 
@@ -98,32 +100,18 @@ class PooledRegressor(Pooling):
 
     __module__ = "skdistreg"
 
-    def __init__(
-        self,
-        estimators: list[tuple[str, BaseEstimator]] | None = None,
-        *,
-        weights: ArrayLike | str = "auto",
-        categorical_features: ArrayLike | str | None = None,
-        target_bounds: Bounds | None = None,
-        integer_target: bool | None = None,
-        offset_column: str | int | None = None,
-        exposure_column: str | int | None = None,
-        validation_split: str | None = None,
-        device: "str | torch.device | None" = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.estimators = estimators
-        self.weights = weights
-        self.categorical_features = categorical_features
-        self.target_bounds = target_bounds
-        self.integer_target = integer_target
-        self.offset_column = offset_column
-        self.exposure_column = exposure_column
-        self.validation_split = validation_split
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimators: list[tuple[str, BaseEstimator]] | None = None
+    _: KW_ONLY
+    weights: ArrayLike | str = "auto"
+    categorical_features: ArrayLike | str | None = None
+    target_bounds: Bounds | None = None
+    integer_target: bool | None = None
+    offset_column: str | int | None = None
+    exposure_column: str | int | None = None
+    validation_split: str | None = None
+    device: "str | torch.device | None" = None
+    n_jobs: int | None = None
+    random_state: Seed = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -227,16 +215,12 @@ class PooledRegressor(Pooling):
     def __skdistreg_declared__(self) -> Declared:
         """Return what the pool says about the data, or else what a part says."""
         said = [self, *filter(None, map(declared_by, self._listed().values()))]
-        values = {
-            name: value
-            for speaker in reversed(said)
-            for name, default in ((f.name, f.default) for f in fields(Declared))
-            if (value := getattr(speaker, name, None)) is not None
-            and (
-                speaker is self
-                or not (type(value) is type(default) and value == default)
-            )
-        }
+        values = {}
+        for speaker, entry in product(reversed(said), fields(Declared)):
+            value = getattr(speaker, entry.name, None)
+            is_default = type(value) is type(entry.default) and value == entry.default
+            if value is not None and (speaker is self or not is_default):
+                values[entry.name] = value
         return Declared(**values)
 
     def _declared_support(self, given: Given) -> DeclaredSupport | None:

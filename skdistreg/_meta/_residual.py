@@ -15,7 +15,14 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from .._calibration import Diagnostics, HeldOutForecast
-from .._checks import Floats, Seed, check_finite, check_sample_weight, read_target64
+from .._checks import (
+    Floats,
+    Ints,
+    Seed,
+    check_finite,
+    check_sample_weight,
+    read_target64,
+)
 from .._estimators._crps import WeightedCRPSRegressor
 from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
@@ -30,7 +37,7 @@ from .._table._quantiles import quantile
 from .._table._reading import Table, are_records, is_empty, read_table
 from .._warning import each_warning_once
 from ..distributions import Distribution
-from ..distributions._internal import Ints, output_shape
+from ..distributions._internal import output_shape
 from ._columns import (
     ColumnType,
     append_columns,
@@ -221,9 +228,8 @@ class ResidualRegressor(
                 tested = replace(tested, groups=None)
             held = forecaster.__skdistreg_fit__(Source(tested, None, _NAME, seed))
         else:
-            unwrap(
-                forecaster := _fitted(forecaster, tested)
-            )  # refuses a model of points
+            forecaster = _fitted(forecaster, tested)
+            unwrap(forecaster)  # which refuses a model of points
         whole = given if is_whole.all() else _select(given, np.flatnonzero(is_whole))
         estimator = _fitted(self.estimator, whole)
         held = held and _moved(held, shift, targets[rows], weight[rows])
@@ -255,12 +261,8 @@ class ResidualRegressor(
         cv: object = self.cv
         groups = given.groups
         if isinstance(cv, Integral):
-            if (
-                groups is None
-                and units is not None
-                and len(np.unique(units)) >= int(cv)
-            ):
-                groups = units
+            has_enough = units is not None and len(np.unique(units)) >= int(cv)
+            groups = units if groups is None and has_enough else groups
             kind = KFold if groups is None else GroupKFold
             cv = kind(int(cv), shuffle=True, random_state=seed)
         return list_splits(cv, given.X, given.y, groups)
@@ -396,12 +398,10 @@ def _for_wider_table(
     """Return a clone whose positions and masks mean the same once columns are added."""
     params, changed = forecaster.get_params(deep=False), dict[str, object]()
     for name in "offset_column", "exposure_column":
-        if isinstance(params.get(name), Integral):
-            changed[name] = find_column(params[name], table, name)
-        elif (
-            params.get(name) is None
-            and getattr(declared_by(forecaster), name, None) is not None
-        ):
+        own, inner = params.get(name), getattr(declared_by(forecaster), name, None)
+        if isinstance(own, Integral):
+            changed[name] = find_column(own, table, name)
+        elif own is None and inner is not None:
             raise ValueError(
                 f"{_NAME} cannot follow {name} into a {type(forecaster).__name__}. "
                 f"Set it on the forecaster itself, and put any Pipeline around {_NAME}."
@@ -411,12 +411,9 @@ def _for_wider_table(
         changed["categorical_features"] = np.pad(mask, (0, n_added))
     signs = params.get("monotonic_cst")
     if isinstance(signs, Mapping):  # a position from the end counts from the prediction
-        changed["monotonic_cst"] = {
-            table.shape[1] + 1 + key
-            if isinstance(key, Integral) and key < 0
-            else key: sign
-            for key, sign in signs.items()
-        }
+        end = table.shape[1] + 1
+        keys = [end + k if isinstance(k, Integral) and k < 0 else k for k in signs]
+        changed["monotonic_cst"] = dict(zip(keys, signs.values(), strict=True))
     elif np.shape(signs) == (table.shape[1] + 1,):
         changed["monotonic_cst"] = np.pad(signs, (0, n_added - 1))
     return clone(forecaster).set_params(**changed)
@@ -431,9 +428,7 @@ def _may_shift(forecaster: BaseEstimator, y: Floats) -> bool:
     params = forecaster.get_params(deep=False)
     if "offset_column" not in params or y[0].size > 1:
         return False
-    if any(
-        params.get(name) is not None for name in ("offset_column", "exposure_column")
-    ):
+    if params["offset_column"] is not None or params.get("exposure_column") is not None:
         return False
     n_on_an_end = max(np.sum(y == y.min()), np.sum(y == y.max()))
     return bool(n_on_an_end <= 1 + _MOST_ON_AN_END * len(y))
@@ -443,10 +438,8 @@ def _usual_exposure(
     forecaster: BaseEstimator, table: Table, weight: Floats
 ) -> tuple[int, float] | None:
     """Return the position and the median of the forecaster's exposure, if any."""
-    j = find_column(
-        getattr(forecaster, "exposure_column", None), table, "exposure_column"
-    )
-    if j is None:
+    named = getattr(forecaster, "exposure_column", None)
+    if (j := find_column(named, table, "exposure_column")) is None:
         return None
     column = parse(read_column(table, j), "number", table.title(j))
     exposure = numbers_of([column], 0)

@@ -8,19 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import (
-    UNUSED,
-    MetadataRouter,
-    MethodMapping,
-    process_routing,
-)
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import Floats, check_levels
 from .._storage._format import PickleMixin, input_attributes, replace_fitted
 from .._table import TableLike
 from ..distributions import Distribution
-from ._model_selection import last_step
+from ._model_selection import fit_router, last_step
 from ._wrappers import predict_dist, unwrap
 
 
@@ -134,9 +129,7 @@ class StatisticRegressor(
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of ``fit``'s metadata to the estimator."""
-        mapping = MethodMapping().add(caller="fit", callee="fit")
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        return router.add(estimator=self.estimator, method_mapping=mapping)
+        return fit_router(self, {"estimator": self.estimator})
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)

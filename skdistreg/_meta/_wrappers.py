@@ -115,12 +115,8 @@ def predict_dist(model: object, X: TableLike) -> Distribution:
                 "maps each column of y on its own."
             )
         _warn_if_columns_lose_their_meaning(parts.estimator, step)
-        dist = map_blocks(
-            dist,
-            partial(
-                BackTransformed, inverse=step.inverse_transform, forward=step.transform
-            ),
-        )
+        maps = {"inverse": step.inverse_transform, "forward": step.transform}
+        dist = map_blocks(dist, partial(BackTransformed, **maps))
     return dist
 
 

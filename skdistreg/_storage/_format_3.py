@@ -28,6 +28,12 @@ def from_format_3(kind: type, state: State) -> State:
     if calibration := state.get("_calibration"):
         tag = "sharpening" if "strength" in calibration else "levels"
         state["_calibration"] = calibration | {"kind": tag}
+    if "_scores" in state:  # a conformal model had one output, and no record for it
+        scores = state.pop("_scores")
+        overall = {"level": None, "folds": [*range(len(scores))], "scores": scores}
+        names = "groups", "support", "unit", "n_outliers"
+        own = {name: state.pop(f"_{name}") for name in names if f"_{name}" in state}
+        state["_outputs"] = [{"overall": overall, "groups": []} | own]
     return _kernel(_network(state))
 
 

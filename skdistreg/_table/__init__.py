@@ -3,7 +3,7 @@
 from ._dataset import Dataset, Declared, DistinctRows, read_dataset
 from ._folds import Folds
 from ._observed import VALIDATION_NAMES, Given
-from ._types import TableLike
+from ._reading import TableLike
 
 __all__ = [
     "VALIDATION_NAMES",

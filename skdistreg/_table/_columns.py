@@ -5,19 +5,17 @@ from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from .._checks import Floats
-from ._local_time import on_local_clock
-from ._parsing import Kind, parse
+from .._checks import Floats, Ints
+from ._parsing import Kind, on_local_clock, parse
 from ._reading import Column, Labels, Table
 from ._spelling import match_levels
 
 Parsed: TypeAlias = list[Column] | sparse.csr_array
 
 
-def kept_columns(table: Table, kept: NDArray[np.intp]) -> list[Column]:
+def kept_columns(table: Table, kept: Ints) -> list[Column]:
     """Return the kept rows of each column, copying numbers only if rows are lost."""
     lost = len(kept) < table.shape[0]
     return [c[kept] if lost or isinstance(c, Labels) else c for c in table.columns()]
@@ -63,7 +61,7 @@ def count_rows(parsed: Parsed) -> int:
     return len(parsed[0].codes if isinstance(parsed[0], Labels) else parsed[0])
 
 
-def take_rows(parsed: Parsed, rows: NDArray[np.intp]) -> Parsed:
+def take_rows(parsed: Parsed, rows: Ints) -> Parsed:
     """Return the rows at these positions."""
     return [c[rows] for c in parsed] if isinstance(parsed, list) else parsed[rows]
 
@@ -103,3 +101,35 @@ def find_column(spec: object, table: Table, parameter: str) -> int | None:
         f"{parameter} must be the name or the position of one of the {width} columns "
         f"of X, got {spec!r}."
     )
+
+
+def read_monotonic(
+    spec: object, table: Table, kinds: list[Kind], reserved: list[int | None]
+) -> Ints | None:
+    """Return each column's direction, -1, 0 or 1, or None if none has any.
+
+    ``reserved`` has the positions of the offset and the exposure, if there are any.
+    """
+    if spec is None:
+        return None
+    width = table.shape[1]
+    if isinstance(spec, Mapping):
+        by_position = {
+            find_column(k, table, "Each key of monotonic_cst"): v
+            for k, v in spec.items()
+        }
+        given = np.array([by_position.get(j, 0) for j in range(width)], dtype=object)
+    else:
+        given = np.asarray(spec, dtype=object)
+    if given.shape != (width,) or not all(value in (-1, 0, 1) for value in given):
+        raise ValueError(
+            f"monotonic_cst must give -1, 0 or 1 for each of the {width} columns of X, "
+            f"or be a dict of those by name, got {spec!r}."
+        )
+    for j in np.flatnonzero(given).tolist():
+        if kinds[j] == "category" or j in reserved:
+            role = "the offset or the exposure" if j in reserved else "categorical"
+            raise ValueError(
+                f"monotonic_cst constrains {table.title(j)}, which is {role}."
+            )
+    return given.astype(np.intp) if given.any() else None

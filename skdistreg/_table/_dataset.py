@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._censoring import informative_rows
-from .._checks import Floats
+from .._checks import Bools, Floats, Ints
 from .._warning import warn_user
 from ._columns import (
     Parsed,
@@ -17,16 +16,15 @@ from ._columns import (
     kept_columns,
     numbers_of,
     parse_columns,
+    read_monotonic,
     take_rows,
 )
-from ._constraints import read_monotonic
 from ._exposure import exposed_rows, warn_of_outlying_exposure
 from ._filling import fill_outputs
 from ._folds import latest_rows
-from ._local_time import find_zone
 from ._merging import Merged, merge_rows
-from ._observed import Given, Ints, Observed
-from ._parsing import Kind, declared_categories, infer_kind, parse_sparse
+from ._observed import Given, Observed
+from ._parsing import Kind, declared_categories, find_zone, infer_kind, parse_sparse
 from ._reading import Column, Labels, Table, flatten_rows, read_table
 from ._spelling import merge_spacings
 from ._support import DeclaredSupport, declare_support, with_evident_bounds
@@ -77,10 +75,10 @@ class DistinctRows:
 
     table: Table
     parsed: Parsed
-    given_index: NDArray[np.intp]
+    given_index: Ints
     merged: Merged
     observed: Observed
-    late: NDArray[np.bool_] | None
+    late: Bools | None
 
     @classmethod
     def of(
@@ -127,10 +125,10 @@ class Dataset:
     offset: int | None
     exposure: int | None
     in_time_order: bool
-    raw: list[Column]
-    from_dtype: bool
-    zones: dict[int, str]
     monotonic: Ints | None
+    raw: list[Column] = field(default_factory=list)
+    from_dtype: bool = False
+    zones: dict[int, str] = field(default_factory=dict)
     orders: dict[int, list[str]] = field(default_factory=dict)
     row_shape: list[int] | None = None
 
@@ -246,22 +244,20 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
     monotonic = read_monotonic(declared.monotonic_cst, table, kinds, [offset, exposure])
     if monotonic is not None and observed.y.shape[1] > 1:
         raise ValueError("monotonic_cst needs a single output, but y has several.")
-    in_order = declared.in_time_order
     rows = DistinctRows.of(table, parsed, observed, exposure, declared)
     if exposure is not None:
         _check_exposure(rows, exposure, support)
-    from_dtype = categorical is None
     return Dataset(
         rows,
         kinds,
         support,
         offset,
         exposure,
-        in_order,
-        raw,
-        from_dtype,
-        zones,
+        declared.in_time_order,
         monotonic,
+        raw,
+        categorical is None,
+        zones,
         orders,
         row_shape,
     )

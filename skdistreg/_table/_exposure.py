@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._warning import warn_user
 from ._columns import Parsed, numbers_of
-from ._observed import Ints, Observed
+from ._observed import Observed
 from ._outliers import find_outliers
 from ._reading import Table
 

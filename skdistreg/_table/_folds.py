@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ._observed import Ints
+from .._checks import Bools, Ints
 
 FEWEST_ROWS_TO_SPLIT = 10
 _LATE_SHARE, _MOST_LATE_ROWS = 0.2, 50_000
@@ -72,7 +71,7 @@ class Folds:
 
 def latest_rows(
     n_rows: int, group: Ints | None, share: float | None = None
-) -> NDArray[np.bool_] | None:
+) -> Bools | None:
     """Flag the last of some rows in time order, or return None if they are too few.
 
     With groups, the last rows are those of the groups that begin last.

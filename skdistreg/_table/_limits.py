@@ -1,10 +1,9 @@
 """The limits at which censored rows were cut off, and the others would have been."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._censoring import typical_value
-from .._checks import Floats
+from .._checks import Bools, Floats
 from ..distributions._internal import even_levels
 
 
@@ -23,9 +22,7 @@ def censoring_limits(ends: Floats, weight: Floats) -> Floats:
     return np.stack([lower, upper], axis=1)
 
 
-def _upper_limits(
-    y: Floats, censored: NDArray[np.bool_], weight: Floats, levels: Floats
-) -> Floats:
+def _upper_limits(y: Floats, censored: Bools, weight: Floats, levels: Floats) -> Floats:
     values, place = np.unique(y, return_inverse=True)
     lost = np.bincount(place, weight * censored)
     at_risk = np.cumsum(np.bincount(place, weight)[::-1])[::-1]

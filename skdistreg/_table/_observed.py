@@ -8,14 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._censoring import is_censored, read_ends, read_entry, typical_value
-from .._checks import Floats, check_sample_weight, read_array
+from .._checks import Bools, Floats, Ints, check_sample_weight, read_array
 from .._warning import warn_user
 from ._parsing import parse
-from ._reading import Labels, from_numpy
+from ._reading import Labels, TableLike, from_numpy
 from ._support import DeclaredSupport, check_support, read_targets
-from ._types import TableLike
-
-Ints = NDArray[np.intp]
 
 
 class Names(NamedTuple):
@@ -118,7 +115,7 @@ class Observed:
     ends: Floats | None
     group: Ints | None
     entry: Floats | None = None
-    missing: NDArray[np.bool_] | None = None
+    missing: Bools | None = None
 
     @classmethod
     def of(
@@ -154,7 +151,7 @@ class Observed:
         )
 
     @property
-    def seen(self) -> NDArray[np.bool_]:
+    def seen(self) -> Bools:
         """Which targets were observed, (n, k)."""
         return np.ones(self.y.shape, bool) if self.missing is None else ~self.missing
 

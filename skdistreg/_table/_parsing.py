@@ -13,16 +13,22 @@ from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Literal, SupportsInt, TypeGuard
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from .._checks import Floats
+from .._checks import Bools, Floats
 from ._reading import Column, Labels, Table
 
 MeasureKind = Literal["number", "date", "duration", "empty"]
 Kind = MeasureKind | Literal["category"]
+
+# Stored forecasts depend on these.
+DAY = 86_400.0  # in seconds
+YEAR = 365.2425 * DAY
+HUGE = 1e300  # differences of values up to this size do not overflow
 
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _STRAY_SHARE = 0.1
@@ -33,9 +39,12 @@ _ISO_DURATION = re.compile(  # without months, which have no one length
     )
 )
 _KIND_OF_DTYPE: dict[str, MeasureKind] = {"M": "date", "m": "duration"}
+_CLOCK_STEP = 900.0  # seconds. Clocks are changed at whole quarters of an hour.
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_EARLIEST, _LATEST = -6e10, 2.5e11  # within the years that Python's dates can hold
 
 
-def declared_categories(spec: object, table: Table) -> NDArray[np.bool_] | None:
+def declared_categories(spec: object, table: Table) -> Bools | None:
     """Return ``categorical_features`` as a mask, or None for "from_dtype"."""
     if isinstance(spec, str) and spec == "from_dtype":
         return None
@@ -75,7 +84,7 @@ def declared_categories(spec: object, table: Table) -> NDArray[np.bool_] | None:
     return mask
 
 
-def found_categories(table: Table, fallback: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def found_categories(table: Table, fallback: Bools) -> Bools:
     """Return the mask that "from_dtype" gives, and ``fallback`` for empty columns."""
     mask = fallback.copy()
     for j, column in enumerate(table.columns()):
@@ -291,3 +300,34 @@ def _text(value: str | bytes) -> str:
 
 def _is_missing(value: object) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def find_zone(column: Column, table: Table, j: int) -> str | None:
+    """Return the name of the time zone of column j, if its dates name just one."""
+    zones = [table.time_zone(j)]
+    if isinstance(column, Labels):
+        zones = [getattr(moment, "tzinfo", None) for moment in column.levels]
+    names = {*map(_zone_name, zones)} - {None}
+    return names.pop() if len(names) == 1 else None
+
+
+def _zone_name(zone: object) -> str | None:
+    """Return the name of a zone, unless it is UTC or just a fixed offset."""
+    # zoneinfo, pytz and dateutil each keep the name elsewhere.
+    names = zone, *(getattr(zone, key, None) for key in ("key", "zone", "_filename"))
+    name = next((n for n in names if isinstance(n, str)), "").split("zoneinfo/")[-1]
+    return name if name[:1].isalpha() and name != "UTC" else None
+
+
+def on_local_clock(seconds: Floats, zone: str) -> Floats:
+    """Return what a zone's clocks show at times that are seconds since 1970 in UTC.
+
+    Daily and weekly cycles follow those clocks.
+    """
+    steps = np.nan_to_num(seconds).clip(_EARLIEST, _LATEST) // _CLOCK_STEP
+    moments, place = np.unique(steps * _CLOCK_STEP, return_inverse=True)
+    local = (
+        (_EPOCH + dt.timedelta(seconds=s)).astimezone(ZoneInfo(zone)) for s in moments
+    )
+    offsets = [(time.utcoffset() or dt.timedelta()).total_seconds() for time in local]
+    return seconds + np.array(offsets)[place]

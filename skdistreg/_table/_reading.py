@@ -7,17 +7,17 @@ read directly, for its object and period columns, and all others through narwhal
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
+from .._checks import Ints
 from .._warning import warn_user
-from ._types import TableLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +26,17 @@ Holder = Literal["category", "strings", "objects"]
 
 _NAMES_DIFFER = "The feature names should match those that were passed during fit.\n"
 _ORDER_DIFFERS = "Feature names must be in the same order as they were in fit.\n"
+
+
+class Shaped(Protocol):
+    """A data frame, an Arrow table or a sparse matrix."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+#: The X that a user passes.
+TableLike: TypeAlias = ArrayLike | Shaped
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Labels:
     levels: list[Any]
     holder: Holder = "objects"
 
-    def __getitem__(self, rows: NDArray[np.intp]) -> "Labels":
+    def __getitem__(self, rows: Ints) -> "Labels":
         """Select rows, and forget the levels that they do not hold."""
         codes = self.codes[rows]
         used = np.flatnonzero(np.bincount(codes + 1)[1:])
@@ -144,7 +155,7 @@ def read_matching_table(
 ) -> Table:
     """Check that X has the columns that were seen in fit, or pick them from records."""
     if are_records(X) and (keys := feature_names or column_labels):
-        return Table(from_records(X, keys, name), name, keys)
+        return from_records(X, keys, name)
     try:
         table = Table(_two_dimensional(X, owner, name), name, feature_names)
         _check_names(_feature_names(table.data), feature_names, owner)
@@ -162,8 +173,8 @@ def read_matching_table(
     return table
 
 
-def from_records(records: Any, keys: list[str], name: str) -> NDArray[np.object_]:
-    """Return the values (n, d) of a list of dicts, in the order of the ``keys``."""
+def from_records(records: Any, keys: list[str], name: str) -> Table:
+    """Return a list of dicts as a table of objects, with the columns ``keys``."""
     values = np.empty((len(records), len(keys)), dtype=object)
     for i, record in enumerate(records):
         if not isinstance(record, Mapping):
@@ -178,7 +189,7 @@ def from_records(records: Any, keys: list[str], name: str) -> NDArray[np.object_
             )
         for j, key in enumerate(keys):
             values[i, j] = spelled[key]
-    return values
+    return Table(values, name, keys)
 
 
 def are_records(X: TableLike) -> bool:

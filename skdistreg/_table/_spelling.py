@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._checks import Ints
 from ._parsing import TRUTH_VALUES, by_key, measure_text
 from ._reading import Labels
 
@@ -43,7 +43,7 @@ def plain_spelling(level: str | None) -> str:
 
 def match_levels(
     levels: Sequence[str], known: Sequence[str | None], by_spelling: bool = True
-) -> NDArray[np.intp]:
+) -> Ints:
     """Return the codes of some levels and, last, that of a missing value.
 
     The ``known`` levels are numbered from 1, and 0 is any other. An unknown level takes

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._checks import Floats
-from ._arrays import TINY, Bools, safe_log
+from .._checks import Bools, Floats
+from ._arrays import TINY, safe_log
 from ._atoms import Atoms
 from ._block import Block, at_least, with_exact_masses
 from ._roots import invert_cdf

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Floats, read_target64
-from ._affine import Affine
 from ._chunked import Chunked
+from ._mapped import Affine
 
 
 class Arithmetic(Chunked):

@@ -7,10 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import Floats
-
-Bools = NDArray[np.bool_]
-Ints = NDArray[np.intp]
+from .._checks import Bools, Floats, Ints
 
 CACHE_FLOATS = 2**16  # a temporary of this size stays in the processor's cache
 TINY = float(np.finfo(np.float64).tiny)

@@ -5,8 +5,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._checks import Floats
-from ._arrays import Bools, binary_unit, safe_log, weighted_sum
+from .._checks import Bools, Floats
+from ._arrays import binary_unit, safe_log, weighted_sum
 from ._atoms import Atoms
 from ._block import Block
 from ._mapped import Mapped

@@ -10,11 +10,10 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
-from .._checks import MAX_ELEMENTS, Floats
+from .._checks import MAX_ELEMENTS, Floats, Ints
 from .._threads import one_thread
-from ._arrays import Ints
 from ._block import Block
-from ._sources import Built, Source
+from ._sources import BlockSource, Built
 
 _CHUNK_FLOATS = 2**18
 _KEPT_FLOATS = 2**22  # a forecast up to this size keeps its blocks
@@ -35,7 +34,7 @@ class Chunked:
     share the chunks, which are the same for any number of them.
     """
 
-    _source: Source
+    _source: BlockSource
     _rows: Ints
     _groups: Ints | None
     _row_size: int
@@ -44,7 +43,7 @@ class Chunked:
     @classmethod
     def _build(
         cls,
-        source: Source,
+        source: BlockSource,
         rows: Ints,
         row_size: int,
         groups: Ints | None,
@@ -56,7 +55,7 @@ class Chunked:
         return self
 
     @classmethod
-    def _lazy(cls, source: Source, n_rows: int, row_size: int) -> Self:
+    def _lazy(cls, source: BlockSource, n_rows: int, row_size: int) -> Self:
         """Wrap ``source(rows)``, whose block takes about ``row_size`` floats a row."""
         return cls._build(source, np.arange(n_rows), row_size, None)
 
@@ -73,7 +72,7 @@ class Chunked:
         rows = np.arange(len(self))
         return self._derive(source, rows, self._groups) if len(self) else self
 
-    def _derive(self, source: Source, rows: Ints, groups: Ints | None) -> Self:
+    def _derive(self, source: BlockSource, rows: Ints, groups: Ints | None) -> Self:
         """Return another forecast that is computed in the same way."""
         return self._build(source, rows, self._row_size, groups, self._n_jobs)
 

@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 from .._checks import Floats
 from ._block import Block
 from ._distribution import Distribution
-from ._sources import Built, Interleaved, Source
+from ._sources import BlockSource, Built, Interleaved
 from ._support import Support
 
 _SUPPORT_ROWS = 16  # enough to see that a bound differs from row to row
 
 
-def lazy(source: Source, n_rows: int, row_size: int) -> Distribution:
+def lazy(source: BlockSource, n_rows: int, row_size: int) -> Distribution:
     """Wrap ``source(rows)``, whose block takes about ``row_size`` floats a row."""
     return Distribution._lazy(source, n_rows, row_size)
 

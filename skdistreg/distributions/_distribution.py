@@ -13,6 +13,7 @@ from .._checks import (
     MAX_DRAWS,
     MAX_OUTPUTS,
     Floats,
+    Ints,
     Seed,
     check_count,
     check_draw_weights,
@@ -22,16 +23,15 @@ from .._checks import (
     read_target64,
 )
 from ._above import Above
-from ._affine import Affine
 from ._arithmetic import Arithmetic
-from ._arrays import Ints, number_labels
+from ._arrays import number_labels
 from ._block import Block, log_probability, range_levels, true_std
-from ._convolution import N_POINTS
+from ._mapped import Affine
 from ._outputs import select_outputs, sum_outputs
 from ._quantiles import Quantiles
 from ._shortest import shortest_interval
 from ._sources import Built, conditioned, given_draws, given_normals
-from ._total import Summed
+from ._total import N_POINTS, Summed
 
 
 class Distribution(Arithmetic):

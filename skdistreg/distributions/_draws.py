@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from .._checks import Floats
 from ._atoms import Atoms
 from ._block import Block
+from ._density import DEFAULT_SMOOTHING, PAPER_SMOOTHING, Smoothing, log_density
 from ._support import REAL_LINE, Support
-from .density import DEFAULT_SMOOTHING, PAPER_SMOOTHING, Smoothing, log_density
 
 
 class ModelError(NamedTuple):

@@ -3,14 +3,13 @@
 import numpy as np
 
 from .._checks import Floats
-from ._affine import Affine
 from ._arrays import TINY
 from ._atoms import Atoms
 from ._block import Block
+from ._density import DEFAULT_SMOOTHING
 from ._draws import Draws, typical_size
+from ._mapped import Affine, confine
 from ._support import Support
-from ._warped import confine
-from .density import DEFAULT_SMOOTHING
 
 
 def with_mean(block: Block, mean: Floats) -> Block:

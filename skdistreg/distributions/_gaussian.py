@@ -7,11 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from . import _normal as normal
 from ._arrays import (
     LEVEL_SLACK,
-    Ints,
     accumulate,
     binary_unit,
     by_points,
@@ -26,9 +25,8 @@ from ._arrays import (
     weighted_sum,
 )
 from ._atoms import Atoms, Integrand
-from ._block import Block, normal_rule
+from ._block import Block, Outline, normal_rule, outline_levels
 from ._mixture_table import TABLE_ERROR, MixtureTable
-from ._outline import Outline, outline_levels
 from ._support import REAL_LINE, Support
 
 QUADRATURE_NODES = 256  # about how many floats a row's table and rule take

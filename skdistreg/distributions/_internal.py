@@ -8,23 +8,13 @@ A kind of forecast is a `Block`, such as `Draws`, `GaussianMixture` or `Pool`.
 
 # ruff: noqa: F401
 
+from .._checks import Bools, Ints
 from . import _conformal as conformal
 from ._above import Above
-from ._affine import Affine
-from ._arrays import (
-    LEVEL_SLACK,
-    Bools,
-    Ints,
-    binary_unit,
-    even_levels,
-    number_labels,
-    pieces,
-    root_sum_squares,
-)
-from ._atoms import NEGLIGIBLE, Atoms, marginal_crps, sorted_crps
+from ._arrays import LEVEL_SLACK, even_levels, number_labels, pieces, root_sum_squares
+from ._atoms import NEGLIGIBLE, Atoms, energy_terms, marginal_crps, sorted_crps
 from ._back_transformed import BackTransformed
-from ._block import Block, at_least, distinct_atoms, log_probability, range_levels
-from ._bound_masses import fit_bound_mass, mass_on
+from ._block import Block, at_least, distinct_atoms, range_levels
 from ._chunked import chunk_rows
 from ._compose import (
     collect,
@@ -39,18 +29,26 @@ from ._compose import (
     output_shape,
     support_of,
 )
+from ._conformal import fit_bound_mass, mass_on
 from ._coupled import Coupled
 from ._curve import Curve
+from ._density import (
+    DEFAULT_SMOOTHING,
+    PAPER_SMOOTHING,
+    Smoothing,
+    component_likelihoods,
+    fit_smoothing,
+)
 from ._draws import Draws, ModelError, typical_size
-from ._energy import energy_terms
 from ._exposed import scale_events, with_mean
-from ._favoured import Favours
 from ._gaussian import QUADRATURE_NODES, GaussianMixture
+from ._mapped import Affine, Warped, confine
 from ._monotone import apply_map
 from ._outputs import sum_outputs
 from ._parametric import Family, parametric_block
 from ._pool import Pool
 from ._recalibrated import (
+    Favours,
     LevelMap,
     ProbitMap,
     Recalibrated,
@@ -59,11 +57,3 @@ from ._recalibrated import (
     recalibrate_draws,
 )
 from ._support import REAL_LINE, Support, hull
-from ._warped import Warped, confine
-from .density import (
-    DEFAULT_SMOOTHING,
-    PAPER_SMOOTHING,
-    Smoothing,
-    component_likelihoods,
-    fit_smoothing,
-)

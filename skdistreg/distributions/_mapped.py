@@ -1,14 +1,18 @@
-"""A forecast seen through a monotone map of each output."""
+"""A forecast of a latent variable, seen through a monotone map."""
 
 from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
 
-from .._checks import Floats
-from ._arrays import Bools
+from .._checks import Bools, Floats
+from ._arrays import TINY, safe_log
 from ._atoms import Atoms, Integrand
-from ._block import Block, at_least
+from ._block import Block, Outline, at_least, outline_levels
+from ._curve import Curve
+from ._draws import Draws
+from ._pool import Pool
+from ._support import Support
 
 
 class Mapped(Block):
@@ -90,3 +94,214 @@ def _tail_of(block: Block | Atoms, cut: Floats, strict: bool, above: bool) -> Fl
     if not above:
         return block.cdf(cut, strict)
     return at_least(block, cut) if strict else block.sf(cut)
+
+
+class Affine(Mapped):
+    """The distribution of ``Z * factor / divisor + shift``, where ``block`` gives Z.
+
+    The three arrays broadcast to (n, k, 1). The divisor is kept apart so that a point
+    mass at 5 divided by 3 lies at exactly ``5 / 3``. A factor of 0 gives a point mass.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        factor: Floats | float = 1.0,
+        divisor: Floats | float = 1.0,
+        shift: Floats | float = 0.0,
+    ) -> None:
+        super().__init__(block)
+        self.factor, self.divisor, self.shift = (
+            np.broadcast_to(array, (block.n_rows, block.n_outputs, 1))
+            for array in (factor, divisor, shift)
+        )
+        self.slope = self.factor / self.divisor
+        self.constant, self.rising = self.slope == 0, self.slope >= 0
+
+    @cached_property
+    def support(self) -> Support:  # type: ignore[override]
+        inner = self.block.support
+        ends = np.sort(self._to_target(np.hstack([inner.lower, inner.upper])))
+        whole = np.all(self.slope % 1 == 0) and np.all(self.shift % 1 == 0)
+        return Support.shared_by(ends, inner.integer and bool(whole))
+
+    def _to_target(self, latent: Floats) -> Floats:
+        latent = np.where(self.constant, 0.0, latent)  # it may be infinite
+        return latent * self.factor / self.divisor + self.shift
+
+    def _to_latent(self, y: Floats) -> tuple[Floats, Floats]:
+        """Return y's latent values, and a bound on their rounding errors."""
+        factor = np.where(self.constant, 1.0, self.factor)
+        errors = self._rounding(y) * np.abs(self.divisor / factor)
+        return (y - self.shift) * self.divisor / factor, errors
+
+    def _rounding(self, y: Floats) -> Floats:
+        """Return how far rounding may have moved a point mass that is meant for y."""
+        return 4 * np.spacing(np.maximum(np.abs(y), np.abs(self.shift)))
+
+    def marginal(self, j: int) -> "Affine":
+        arrays = (array[:, [j]] for array in (self.factor, self.divisor, self.shift))
+        return Affine(self.block.marginal(j), *arrays)
+
+    def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
+        latent, errors = self._to_latent(y)
+        slope = np.where(self.constant, 1.0, np.abs(self.slope))
+        latent, on_mass = self.block.snap(latent, errors + tolerance / slope)
+        on_mass = np.where(self.constant, np.abs(y - self.shift) <= tolerance, on_mass)
+        return np.where(on_mass, self._to_target(latent), y), on_mass
+
+    def _tail(self, y: Floats, strict: bool, above: bool) -> Floats:
+        if self.support.integer:  # whole numbers have no rounding errors to allow for
+            y = np.ceil(y) if strict else np.floor(y)
+        if self.discrete:
+            y = y + (-1) ** strict * self._rounding(y)
+        return super()._tail(y, strict, above)
+
+    def _cut(self, y: Floats, strict: bool) -> Floats:
+        latent, errors = self._to_latent(y)
+        # Stepping past the rounding error puts a mass at y on the right side.
+        cut = latent + np.where(self.rising == strict, -errors, errors)
+        reached = y > self.shift if strict else y >= self.shift
+        return np.where(self.constant, np.where(reached, np.inf, -np.inf), cut)
+
+    def logpdf(self, y: Floats) -> Floats:
+        if self.n_outputs > 1 and self.constant.any():
+            raise ValueError(
+                "An output that is multiplied by 0 has no joint density with others. "
+                "Use the energy score (crps), or the density of marginal(j)."
+            )
+        latent, on_mass = self.block.snap(*self._to_latent(y))
+        slopes = np.where(on_mass | self.constant, 1.0, np.abs(self.slope))
+        logs = self.block.logpdf(latent) - np.log(slopes).sum(axis=1)
+        certain = np.where(y == self.shift, 0.0, -np.inf)[:, 0]
+        return np.where(self.constant[:, 0], certain, logs)
+
+    def outline(self, spacing: float) -> Outline | None:
+        inner, own = self.block.support, self.block.outline(spacing)
+        if own is None or inner.integer or np.any(self.slope <= 0):
+            return None
+        knots = self._to_target(inner.clip(own.knots))
+        return Outline(knots, lambda y: own.cdf(self._to_latent(y)[0]))
+
+    def mean(self) -> Floats:
+        return self._to_target(self.block.mean()[..., None])[..., 0]
+
+    def variance(self) -> Floats:
+        return self.block.variance() * self.slope[..., 0] * self.slope[..., 0]
+
+    def variance_components(self) -> tuple[Floats, Floats]:
+        slope = self.slope[..., 0]
+        within, between = self.block.variance_components()
+        return within * slope * slope, between * slope * slope
+
+    def std(self) -> Floats:
+        return self.block.std() * np.abs(self.slope[..., 0])
+
+    def excess(self, threshold: Floats, sign: float) -> Floats:
+        latent = self._to_latent(threshold)[0]
+        excess = np.maximum(sign * (self.shift - threshold), 0.0)[..., 0]
+        for direction in (-1.0, 1.0):
+            if (rows := np.sign(self.slope[..., 0]) == direction).any():
+                own = self.block.excess(latent, sign * direction)
+                excess = np.where(rows, own * np.abs(self.slope[..., 0]), excess)
+        return excess
+
+    def crps(self, y: Floats) -> Floats:
+        if self.n_outputs > 1:
+            return super().crps(y)
+        scores = self.block.crps(self._to_latent(y[..., None])[0][..., 0])
+        slope, distance = self.slope[:, 0, 0], np.abs(y - self.shift[..., 0])[:, 0]
+        return np.where(slope == 0, distance, scores * np.abs(slope))
+
+
+class Warped(Mapped):
+    """The distribution of ``support.apply(curve(Z))``, where ``block`` forecasts Z.
+
+    The curve has no level piece, and None stands for the identity. The cdf, quantiles
+    and density are exact. Moments and the CRPS come from quadrature.
+    """
+
+    def __init__(self, block: Block, curve: Curve | None, support: Support) -> None:
+        super().__init__(block)
+        self.curve, self.support = curve, support
+
+    def _to_target(self, z: Floats) -> Floats:
+        return self.support.apply(self.curve(z) if self.curve else z)
+
+    def _to_latent(self, y: Floats) -> Floats:
+        return self.curve.inverse(y) if self.curve else y
+
+    def _cut(self, y: Floats, strict: bool) -> Floats:
+        return self._to_latent(self.support.threshold(y, strict))
+
+    def marginal(self, j: int) -> "Warped":
+        return Warped(self.block.marginal(j), self.curve, self.support.marginal(j))
+
+    def logpdf(self, y: Floats) -> Floats:
+        support, z = self.support, self._to_latent(y)
+        if self.n_outputs > 1:
+            support.check_joint_density()
+        logs = self.block.logpdf(z)
+        if self.curve:
+            logs = logs - np.log(self.curve.slope(z[:, 0]))
+        if not support.has_masses:
+            return logs
+        # Differences are taken in the nearer tail, where they are accurate.
+        below = self.cdf(y, strict=True)
+        from_above = self._tail(y, True, above=True) - self.sf(y)
+        mass = np.where(below < 0.5, self.cdf(y) - below, from_above)[:, 0]
+        # Where a mass underflows, the density stands in for it and keeps it finite.
+        is_mass = (support.at_bound(y) | support.integer)[:, 0]
+        logs = np.where(is_mass & (mass > TINY), safe_log(abs(mass)), logs)
+        return np.where(support.contains(y)[:, 0], logs, -np.inf)
+
+    def outline(self, spacing: float) -> Outline | None:
+        own = self.block.outline(spacing)
+        if own is None and self.support.integer and self.n_outputs == 1:
+            # Rounded atoms would be coarse across the steps that rounding makes.
+            own = Outline(self.block.quantile(outline_levels(spacing)), self.block.cdf)
+        if own is None:
+            return None
+        knots = self._to_target(self.block.support.clip(own.knots))
+        return Outline(knots, lambda y: own.cdf(self._to_latent(y)))
+
+    def atoms(self, joint: bool = False) -> Atoms:
+        if self.n_outputs > 1 or not self.support.integer:
+            return super().atoms(joint)
+        rule = self.rule(spacing=0.2)
+        whole, upward = np.divmod(rule.values, 1.0)  # shared, it keeps the mean
+        values = self.support.clip(np.concatenate([whole, whole + (upward > 0)], -1))
+        shares = np.concatenate([1 - upward, upward], axis=-1)[:, 0]
+        return Atoms(values, np.tile(rule.weights, 2) * shares)
+
+    def variance(self) -> Floats:
+        return self._fine_rule().variance()
+
+    def variance_components(self) -> tuple[Floats, Floats]:
+        total = self.variance()
+        between = np.minimum(super().atoms().variance_components()[1], total)
+        return total - between, between
+
+
+def confine(block: Block, support: Support) -> Block:
+    """Return a forecast rounded and clipped to a support that it did not know of."""
+    own = block.support
+    if (
+        own.integer >= support.integer
+        and np.all(own.lower >= support.lower)
+        and np.all(own.upper <= support.upper)
+    ):
+        return block
+    support = Support(
+        np.maximum(own.lower, support.lower),
+        np.minimum(own.upper, support.upper),
+        own.integer or support.integer,
+    )
+    if isinstance(block, Pool):
+        return Pool([confine(part, support) for part in block.blocks], block.weights)
+    if not block.discrete:
+        return Warped(block, None, support)
+    atoms = block.atoms()
+    spread = np.sqrt(atoms.variance())
+    unit = np.where(spread > 0, spread, 1.0)
+    return Draws.of(atoms, block, support=support, unit=unit)

@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from .._checks import Floats
-from ._arrays import TINY, Bools, Ints
+from .._checks import Bools, Floats, Ints
+from ._arrays import TINY
 from ._roots import last_true
 
 Map = Callable[[Floats], Floats]

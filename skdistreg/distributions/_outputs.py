@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._checks import Floats
-from ._affine import Affine
-from ._arrays import Ints, binary_unit
+from .._checks import Floats, Ints
+from ._arrays import binary_unit
 from ._atoms import Atoms
 from ._block import Block
+from ._density import DEFAULT_SMOOTHING
 from ._draws import Draws
 from ._gaussian import GaussianMixture
+from ._mapped import Affine
 from ._pool import Pool
 from ._support import Support
-from .density import DEFAULT_SMOOTHING
 
 
 def select_outputs(block: Block, columns: Ints) -> Block:

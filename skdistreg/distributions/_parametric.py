@@ -7,8 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import stats
 
-from .._checks import Floats
-from ._arrays import Bools, Ints
+from .._checks import Bools, Floats, Ints
 from ._atoms import Atoms
 from ._block import Block, with_exact_masses
 from ._support import Support

@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats
+from .._checks import Bools, Floats
 from ._arrays import (
     LEVEL_SLACK,
-    Bools,
     accumulate,
     log_sum_exp,
     safe_log,
@@ -37,8 +36,6 @@ class Pool(Block):
         Whether the blocks' disagreement and their own model variances measure the same
         error, so that only the larger counts.
     """
-
-    overlap = False
 
     def __init__(
         self, blocks: Sequence[Block], weights: ArrayLike, overlap: bool = False

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import xlogy
 
-from .._checks import Floats
-from ._arrays import TINY, Bools, mixture_std, safe_log, search_rows, take_rows
+from .._checks import Bools, Floats
+from ._arrays import TINY, mixture_std, safe_log, search_rows, take_rows
 from ._block import Block
 from ._support import REAL_LINE
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._checks import Floats
-from ._arrays import Bools
+from .._checks import Bools, Floats
 
 _SECANT_STEPS = 24
 

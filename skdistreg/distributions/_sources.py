@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from ._above import Above
-from ._affine import Affine
-from ._arrays import Ints
 from ._block import Block
+from ._density import DEFAULT_SMOOTHING
 from ._draws import Draws
 from ._gaussian import GaussianMixture
-from .density import DEFAULT_SMOOTHING
+from ._mapped import Affine
 
-Source = Callable[[Ints], Block]
+BlockSource = Callable[[Ints], Block]
 
 
 @dataclass(eq=False)
@@ -22,7 +21,7 @@ class Built:
     """Gives ``function`` the rows of some sources' blocks, and of some named arrays."""
 
     function: Callable[..., Block]
-    sources: Sequence[Source] = ()
+    sources: Sequence[BlockSource] = ()
     arrays: Mapping[str, Floats | Ints] = field(default_factory=dict)
 
     def __call__(self, rows: Ints) -> Block:
@@ -34,7 +33,7 @@ class Built:
 class Interleaved:
     """Rows from several sources; the rows of one call all come from the same one."""
 
-    sources: Sequence[Source]
+    sources: Sequence[BlockSource]
     owners: Ints
     rows: Ints
 

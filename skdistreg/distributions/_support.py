@@ -6,8 +6,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats
-from ._arrays import Bools
+from .._checks import Bools, Floats
 
 
 class Support:

@@ -7,8 +7,7 @@ First derivatives are computed in closed form, also under ``torch.func.grad`` an
 ``vmap``. Asking for a second derivative raises a ``RuntimeError``.
 """
 
-from ._censored import censored_crps
-from ._crps import crps, crps_sorted
+from ._crps import censored_crps, crps, crps_sorted
 from ._energy import energy_score
 from ._lcd import lcd_distance
 

@@ -169,14 +169,10 @@ def threshold_weighted_crps_score(
 
     Parameters
     ----------
-    y_true : array-like of shape (n,) or (n, k)
-        Observed targets.
-    samples : array-like of shape (n, m) or (n, m, k)
-        Draws from each row's forecast.
+    y_true, samples, weights, fair, sample_weight
+        As in :func:`crps_score`.
     lower, upper : float, default=-inf, inf
         The range of thresholds that count.
-    weights, fair, sample_weight
-        As in :func:`crps_score`.
 
     Returns
     -------
@@ -221,12 +217,10 @@ def crps_skill_score(
     ----------
     y_true : array-like of shape (n,) or (n, k)
         Observed targets. With several outputs, their skills are averaged.
-    samples : array-like of shape (n, m) or (n, m, k)
-        Draws from each row's forecast.
     y_train : array-like of shape (n_train,) or (n_train, k), default=None
         Targets whose empirical distribution is the unconditional forecast, scored with
         no fair correction. By default ``y_true``, weighted by ``sample_weight``.
-    weights, fair, sample_weight
+    samples, weights, fair, sample_weight
         As in :func:`crps_score`.
 
     Returns

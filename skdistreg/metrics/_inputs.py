@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import (
+    Bools,
     Floats,
     check_draw_weights,
     check_finite,
@@ -15,7 +16,7 @@ from .._checks import (
 )
 from .._threads import one_thread
 from ..distributions import Distribution
-from ..distributions._internal import Bools, count_outputs, output_shape, pieces
+from ..distributions._internal import count_outputs, output_shape, pieces
 
 # Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
 # array with one entry per row. It may overwrite the forecasts.

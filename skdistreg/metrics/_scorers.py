@@ -14,12 +14,7 @@ from .._estimators._forecaster import mean_score
 from .._meta._wrappers import predict_dist
 from .._table._observed import check_row_order
 from ..distributions import Distribution
-from ..distributions._internal import (
-    Block,
-    Draws,
-    collect_at,
-    map_blocks,
-)
+from ..distributions._internal import Block, Draws, collect_at, map_blocks
 from ._draws import average_pairs, skill, threshold_weighted_crps_score, variogram
 from ._inputs import observed_outputs, targets_of
 from ._quantiles import interval_score, pinball_score

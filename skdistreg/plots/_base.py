@@ -13,12 +13,7 @@ from .._meta._wrappers import predict_dist
 from .._table._parsing import infer_kind, parse
 from .._table._reading import Table
 from ..distributions import Distribution
-from ..distributions._internal import (
-    Draws,
-    Support,
-    count_outputs,
-    map_blocks,
-)
+from ..distributions._internal import Draws, Support, count_outputs, map_blocks
 from ..metrics._inputs import targets_of
 
 Forecast = Distribution | ArrayLike

@@ -50,10 +50,8 @@ class _PITDisplay(Display):
         ----------
         y_true : array-like of shape (n,) or (n, k)
             Observed targets.
-        y_pred : Distribution, or array-like of shape (n, m) or (n, m, k)
-            The forecasts, or draws from them.
-        output : int, default=None
-            Which of several outputs to plot.
+        y_pred, output
+            As in :meth:`FanChartDisplay.from_predictions`.
         random_state : int, Generator or RandomState, default=0
             Places the targets that fall on a point mass.
         ax, **style

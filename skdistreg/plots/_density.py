@@ -25,7 +25,7 @@ _VISIBLE_MASS = 1e-3
 
 
 @dataclass
-class _Table:
+class _Tabulated:
     """Forecasts on a grid: ``heights`` are masses if ``integer``, else densities."""
 
     grid: Floats
@@ -35,7 +35,7 @@ class _Table:
     masses: Floats
 
 
-def _tabulate(dist: Distribution) -> _Table:
+def _tabulate(dist: Distribution) -> _Tabulated:
     support = support_of(dist)
     lower, upper = support.lower.item(), support.upper.item()
     ends = dist.quantile([0.002, 0.998])
@@ -61,7 +61,7 @@ def _tabulate(dist: Distribution) -> _Table:
     table = np.reshape(masses, (len(bounds), len(dist))).T
     shown = table.max(axis=0) >= _VISIBLE_MASS
     heights = dist.pdf(grid[None])
-    return _Table(
+    return _Tabulated(
         grid, heights, support.integer, np.array(bounds)[shown], table[:, shown]
     )
 
@@ -124,15 +124,13 @@ class DistributionDisplay(Display):
 
         Parameters
         ----------
-        y_true : array-like of shape (n,) or (n, k), or None
-            Observed targets.
+        y_true, output
+            As in :meth:`FanChartDisplay.from_predictions`.
         y_pred : Distribution, or array-like of shape (n, m) or (n, m, k)
             The forecasts, or draws from them. Draws have point masses if they are
             whole numbers or pile up at their extremes.
         row : int, default=0
             The position of the row to plot.
-        output : int, default=None
-            Which of several outputs to plot.
         ax, color, name
             As in :meth:`plot`.
 

@@ -7,13 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import Floats, check_levels
-from ._base import (
-    OBSERVED,
-    Forecast,
-    RowsDisplay,
-    one_output,
-    place_rows,
-)
+from ._base import OBSERVED, Forecast, RowsDisplay, one_output, place_rows
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.ndimage import correlate1d
 from scipy.special import ndtri
 
-from ..._checks import Floats
-from .._arrays import accumulate, binary_unit, invert_weights, take_rows
+from .._checks import Floats
+from ._arrays import accumulate, binary_unit, invert_weights, take_rows
 
 # Stored models depend on these constants: changing one changes their forecasts.
 FLOOR = 1e-6  # the smallest spread, in units of the target

@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Bools, Floats
 from .._table._columns import numbers_of, take_rows
-from ..distributions._internal import Bools
 from ._beyond import Continuation, Course, Partial, follow
 from ._choice import choose
 from ._design import Design

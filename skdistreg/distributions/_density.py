@@ -9,10 +9,9 @@ from typing import Final, Literal
 
 import numpy as np
 
-from ..._checks import Floats
-from .._arrays import by_points, log_sum_exp, safe_log
-from ._kernels import MAX_JOINT_OUTPUTS, JointKernels, Kernels
-from ._sample import Sample
+from .._checks import Floats
+from ._arrays import by_points, log_sum_exp, safe_log
+from ._kernels import MAX_JOINT_OUTPUTS, JointKernels, Kernels, WeightedDraws
 
 Smoothing = Literal["paper"] | Floats
 
@@ -26,7 +25,7 @@ DEFAULT_SMOOTHING.setflags(write=False)
 _PRIOR_ROWS = 5.0  # how many rows DEFAULT_SMOOTHING counts for in a fit
 
 
-def log_density(draws: Sample, smoothing: Smoothing, y: Floats) -> Floats:
+def log_density(draws: WeightedDraws, smoothing: Smoothing, y: Floats) -> Floats:
     """Return the joint log density, or log mass, (n, j) of draws at y (n, k, j)."""
     components = _components(draws, smoothing)
     shares = _PAPER_MIXTURE if isinstance(smoothing, str) else smoothing
@@ -38,14 +37,14 @@ def log_density(draws: Sample, smoothing: Smoothing, y: Floats) -> Floats:
     )
 
 
-def _components(draws: Sample, smoothing: Smoothing) -> Kernels | JointKernels:
+def _components(draws: WeightedDraws, smoothing: Smoothing) -> Kernels | JointKernels:
     """Return the components that a smoothing of this kind mixes."""
     paper = isinstance(smoothing, str)
     kind = Kernels if draws.n_outputs == 1 else JointKernels
     return kind(draws, np.ones(1) if paper else LADDER, paper)
 
 
-def component_likelihoods(draws: Sample, y: Floats) -> Floats:
+def component_likelihoods(draws: WeightedDraws, y: Floats) -> Floats:
     """Return the relative likelihoods (n, components) of targets (n, k).
 
     They are all equal for a target that the draws' density says nothing about.

@@ -5,11 +5,13 @@ Each component is a proper distribution on the support. The last is a Cauchy
 distribution, which keeps any mixture that includes it above zero.
 """
 
+from typing import Protocol
+
 import numpy as np
 from scipy.special import gammaln, ndtr
 
-from ..._checks import Floats
-from .._arrays import (
+from .._checks import Floats
+from ._arrays import (
     TINY,
     accumulate,
     binary_unit,
@@ -21,14 +23,32 @@ from .._arrays import (
     take_rows,
     weighted_sum,
 )
-from .._normal import MAX_SCORE, standardise
 from ._bandwidth import FLOOR, paper_widths, quantile_widths, silverman, spread_floor
-from ._sample import Sample
+from ._normal import MAX_SCORE, standardise
+from ._support import Support
 
 MAX_JOINT_OUTPUTS = 5
 
 # Stored models depend on these constants: changing one changes their forecasts.
 _FREE_TAIL = 0.1  # the share of the tail that may disagree with the bounds' masses
+
+
+class WeightedDraws(Protocol):
+    """m weighted draws for each of n rows and k outputs; `Draws` is one."""
+
+    n_rows: int
+    n_outputs: int
+    values: Floats  # (n, k, m)
+    weights: Floats  # (n, m)
+    unit: Floats  # (n, k), the target's overall scale
+    support: Support
+
+    @property
+    def ordered(self) -> tuple[Floats, Floats, Floats]:
+        """Each output's sorted values, their weights and cumulative weights."""
+
+    def quantile(self, levels: Floats) -> Floats:
+        """Return marginal quantiles (n, k, q)."""
 
 
 def _bell(squares: Floats, multiple: float) -> Floats:
@@ -43,7 +63,7 @@ class Kernels:
     reflected at the bounds, and summed over each unit cell for an integer target.
     """
 
-    def __init__(self, draws: Sample, multiples: Floats, paper: bool) -> None:
+    def __init__(self, draws: WeightedDraws, multiples: Floats, paper: bool) -> None:
         self.support = support = draws.support
         self.multiples = multiples
         if paper:
@@ -147,7 +167,7 @@ class Kernels:
 class JointKernels:
     """Gaussian kernels on whitened draws of several outputs, by the square-root law."""
 
-    def __init__(self, draws: Sample, multiples: Floats, paper: bool) -> None:
+    def __init__(self, draws: WeightedDraws, multiples: Floats, paper: bool) -> None:
         n, k, m = draws.values.shape
         draws.support.check_joint_density()
         if k > MAX_JOINT_OUTPUTS:

@@ -4,30 +4,28 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._additive import AdditiveFit, Estimates
 from .._censoring import Side, sides
-from .._checks import FEW_OUTPUTS
+from .._checks import FEW_OUTPUTS, Bools
 from .._table import Dataset, Declared, DistinctRows, Given
 from .._table._parsing import has_category_dtype
 from ._baseline import Baseline
-from ._dense import DenseEncoding, fit_dense
+from ._dense import DenseEncoding, fit_dense, unlearned_levels, with_levels
 from ._encoding import Encoding
 from ._gaps import GapFiller
 from ._guide import Guide
 from ._input_warnings import (
     check_time_zones,
+    warn_of_bad_dates,
     warn_of_forgotten_levels,
     warn_of_lost_columns,
     warn_of_unknown_values,
     warn_of_unlearned_levels,
 )
-from ._later_levels import unlearned_levels, with_levels
 from ._rows import Remainder, Rows
 from ._sparse import SparseEncoding, fit_sparse
 from ._targets import fit_targets
-from ._time_warnings import warn_of_bad_dates
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Encoded:
     encoding: Encoding
     rows: Rows
     validation: Rows | None = None
-    late: NDArray[np.bool_] | None = None
+    late: Bools | None = None
     in_time_order: bool = False
     left_out: Estimates | None = None
 
@@ -167,23 +165,11 @@ def encode_further(
     encoding = _meet_levels(encoding, distinct, grows)
     remainder, estimates = Remainder.of(distinct, encoding.baseline, "y"), None
     if (guide := encoding.guide) and declared.in_time_order:
-        offset, exposure = (
-            encoding.baseline.columns if encoding.baseline else (None, None)
-        )
+        offset, exposure = encoding.offset_and_exposure
         signs = None if encoding.monotonic is None else np.array(encoding.monotonic)
         support = encoding.support.allowing(remainder.observed.y)
-        dataset = Dataset(
-            distinct,
-            encoding.kinds,
-            support,
-            offset,
-            exposure,
-            True,
-            [],
-            False,
-            {},
-            signs,
-        )
+        kinds = encoding.kinds
+        dataset = Dataset(distinct, kinds, support, offset, exposure, True, signs)
         fresh, fits = Guide.fit(dataset, remainder.observed, support, replaces=False)
         encoding = encoding.led_by(replace(guide, models=fresh.models), distinct.parsed)
         estimates = [fit.out_of_fold for fit in fits]
