@@ -20,6 +20,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from skdistreg import (
+    AdditiveRegressor,
     ConformalRegressor,
     MDNRegressor,
     ResidualRegressor,
@@ -186,3 +187,14 @@ def test_an_exposure_inside_a_pipeline_is_refused():
     forecaster = make_pipeline(MDNRegressor(exposure_column=-1))
     with pytest.raises(ValueError, match="cannot follow exposure_column into a Pipe"):
         ResidualRegressor(Ridge(), forecaster=forecaster).fit(*linear_data())
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, ConformalRegressor])
+@pytest.mark.parametrize("table", [np.array, lambda x: pd.DataFrame(x, columns=["a"])])
+def test_a_far_row_is_blamed_on_the_users_column_alone(wrap, table, rng):
+    x = rng.normal(size=(100, 1))
+    model = around(forecaster=wrap(AdditiveRegressor()))
+    model.fit(table(x), 3 * x[:, 0] + rng.normal(size=100))
+    with pytest.warns(UserWarning, match="far outside") as caught:
+        model.predict(table([[1e4]]))
+    assert [str(w.message).split()[1] for w in caught] in (["0"], ["'a'"])

@@ -5,7 +5,9 @@ ways, so its look only decides whether to ask the user to convert it.
 """
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from statistics import median
 
 import numpy as np
@@ -26,6 +28,8 @@ from ._text import evenly_spaced, is_serial
 _SAMPLE = 500  # levels whose look is judged
 _MIN_UNKNOWN_SHARE = 0.1  # of new rows, which is no surprise in any column
 _SURPRISE = 5e-4  # four unknown rows out of four are less likely than this; three not
+
+_appended: ContextVar[range | None] = ContextVar("appended", default=None)
 
 _DAY_OR_YEAR = r"(\d\d?|\d{4})"
 _MONTH = (
@@ -151,6 +155,16 @@ def warn_of_unknown_values(
             _check_levels(table.title(j), column, encoding.with_all_levels(j))
 
 
+@contextmanager
+def having_appended(n_given: int, n_added: int) -> Iterator[None]:
+    """Warn of no far values in the columns that were appended to the user's own."""
+    token = _appended.set(range(n_given, n_given + n_added))
+    try:
+        yield
+    finally:
+        _appended.reset(token)
+
+
 def warn_of_far_values(
     table: Table,
     columns: list[Column],
@@ -158,7 +172,10 @@ def warn_of_far_values(
     exempt: Container[int | None],
 ) -> None:
     """Warn of values far beyond those of fit, unless their column is ``exempt``."""
-    for j, spec in enumerate(encoding.columns):
+    added, specs = _appended.get(), encoding.columns
+    if added and added.stop == len(specs):  # or else a Pipeline has made other columns
+        specs = specs[: added.start]
+    for j, spec in enumerate(specs):
         if not (isinstance(spec, MeasureColumn) and spec.plausible) or j in exempt:
             continue
         values, (low, high) = numbers_of(columns, j), spec.plausible

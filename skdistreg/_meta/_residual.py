@@ -23,6 +23,7 @@ from .._checks import (
     check_sample_weight,
     read_target64,
 )
+from .._encoding._input_warnings import having_appended
 from .._estimators._crps import WeightedCRPSRegressor
 from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
@@ -228,7 +229,8 @@ class ResidualRegressor(
                 tested = replace(tested, groups=None)
             held = forecaster.__skdistreg_fit__(Source(tested, None, _NAME, seed))
         else:
-            forecaster = _fitted(forecaster, tested)
+            with having_appended(table.shape[1], n_added):  # it may forecast some rows
+                forecaster = _fitted(forecaster, tested)
             unwrap(forecaster)  # which refuses a model of points
         whole = given if is_whole.all() else _select(given, np.flatnonzero(is_whole))
         estimator = _fitted(self.estimator, whole)
@@ -296,7 +298,8 @@ class ResidualRegressor(
             features = append_keys(records, columns, self.forecaster_)
         else:
             features = append_columns(X, columns, _COLUMN_STEM, _NAME)
-        dist = predict_dist(self.forecaster_, features)
+        with having_appended(self.n_features_in_, columns.shape[1]):
+            dist = predict_dist(self.forecaster_, features)
         if not self._of_residuals:
             return dist
         return dist + points.reshape(len(dist), *output_shape(dist))
