@@ -110,9 +110,8 @@ def follow(
     noise += of_value / n_values
     m, ahead = len(at), np.r_[-_DISTANCES, 1 + _DISTANCES]
     seen = np.array([average(trend) for trend in numbers.trends(i, rows.position)])
-    trends = np.hstack([seen, numbers.trends(i, ahead)]) - seen.mean(
-        axis=1, keepdims=True
-    )
+    trends = np.hstack([seen, numbers.trends(i, ahead)])
+    trends -= seen.mean(axis=1, keepdims=True)
     unit = seen.std(axis=1) + 1e-300
     # The first trend to choose from is none, and not every column has a logarithm.
     options = np.vstack([0 * trends[0], trends / unit[:, None]])[

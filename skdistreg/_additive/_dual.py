@@ -67,9 +67,8 @@ class DualEquations(Equations):
         # average for the rows that were left out.
         assert self.rest is not None
         own = self.rest.data**2 * variances[self.rest.indices]
-        rough = np.bincount(entry_rows(self.rest), own, n) + _squares(
-            root @ self.dense.T
-        )
+        of_dense = _squares(root @ self.dense.T)
+        rough = np.bincount(entry_rows(self.rest), own, n) + of_dense
         factor = self.weight @ (self._variance / spare) / (self.weight @ rough)
         self.cavity = own * factor
         return replace(posterior, factor=float(factor))

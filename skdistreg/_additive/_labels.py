@@ -83,9 +83,8 @@ class Category:
         """Tell which rows, given their `codes`, hold a level that is new to all."""
         if not self.accepted:
             return codes < 0
-        return (codes < 0) & (match_levels(labels.levels, self.accepted) == 0)[
-            labels.codes
-        ]
+        is_unknown = match_levels(labels.levels, self.accepted) == 0
+        return (codes < 0) & is_unknown[labels.codes]
 
     def entries(self, labels: Labels, codes: Ints) -> Entries:
         """Return the indicators of the rows' levels and words."""

@@ -181,9 +181,8 @@ def _count_quantiles(
     """Return negative binomial quantiles k (n, q), and the means of max(k - Y, 0)."""
     size, k = mean / odds, np.arange(_TABLE - 1.0)
     ratios = np.log((size + k) / (k + 1) * (odds / (1 + odds)))
-    cdf = np.exp(np.hstack([-size * np.log1p(odds), ratios]).cumsum(axis=1)).cumsum(
-        axis=1
-    )
+    log_masses = np.hstack([-size * np.log1p(odds), ratios]).cumsum(axis=1)
+    cdf = np.exp(log_masses).cumsum(axis=1)
     counts = (cdf[:, None] < levels[:, None]).sum(axis=2)
     shortfall = np.take_along_axis(np.hstack([0 * mean, cdf.cumsum(axis=1)]), counts, 1)
     quantiles = counts.astype(np.float64)

@@ -80,13 +80,10 @@ class AdditiveFit:
     def out_of_fold(self) -> Estimates:
         """Each row's estimates without its fold, at the variances of the whole fit."""
         problem, parts, order = self._task.problem, [], []
-        whole = problem.group is not None
-        for rows, posterior in self._solution.smoother.fold_posteriors(
-            problem.folds(), whole
-        ):
-            parts.append(
-                self.model.estimate(take_rows(problem.parsed, rows), posterior)
-            )
+        smoother, whole = self._solution.smoother, problem.group is not None
+        for rows, posterior in smoother.fold_posteriors(problem.folds(), whole):
+            parsed = take_rows(problem.parsed, rows)
+            parts.append(self.model.estimate(parsed, posterior))
             order.append(rows)
         return Estimates.join(parts).take(np.argsort(np.concatenate(order)))
 
@@ -207,9 +204,8 @@ def _courses(
         features.n_features, model.unknowns.always * (task.problem.group is not None)
     )
     for i, recurring in enumerate(features.recurring, len(features.categories)):
-        of_value[recurring.column] += model.unknowns.level[i] * (
-            not recurring.is_calendar
-        )
+        if not recurring.is_calendar:
+            of_value[recurring.column] += model.unknowns.level[i]
     courses, largest = {}, np.argsort(-terms.var(axis=1), kind="stable")[:n_followed]
     for i, j in enumerate(numbers.columns.tolist()):
         inside = (positions[i] >= 0) & (positions[i] <= 1)

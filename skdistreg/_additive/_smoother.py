@@ -109,9 +109,8 @@ class Smoother:
         size = np.bincount(self._block, coef * coef / prior)
         self._factor *= (size + self._pooling / self._factor) / (used + self._pooling)
         pull = _PRIOR_WEIGHT * np.sqrt(self._pooled / self._typical)
-        ratio = (np.bincount(pool, size) + _PRIOR_WEIGHT) / (
-            np.bincount(pool, used) + pull
-        )
+        ratio = np.bincount(pool, size) + _PRIOR_WEIGHT
+        ratio /= np.bincount(pool, used) + pull
         self._pooled = (self._pooled * ratio.clip(0.01, 100.0)).clip(1e-18, 1e4)
         change = np.abs(np.log(ratio)).max()
         if learn_noise:

@@ -280,9 +280,7 @@ def inverse_root(gram: Floats, penalty: Floats) -> Floats:
     diagonal = np.abs(gram.diagonal())
     for jitter in (_JITTER, 1e-11, 1e-8, 1e-4, 1.0):
         matrix = gram.copy()
-        matrix.flat[:: len(gram) + 1] = diagonal + np.maximum(
-            penalty, jitter * diagonal
-        )
+        np.fill_diagonal(matrix, diagonal + np.maximum(penalty, jitter * diagonal))
         factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if not failed:
             break

@@ -140,9 +140,8 @@ class Baseline:
         ones = np.ones((count_rows(parsed), 1))
         if self.exposure:
             # A forecast keeps these, and must not follow later edits of the table.
-            exposure = read_exposure(parsed, self.exposure.column, table)[
-                :, None
-            ].copy()
+            given = read_exposure(parsed, self.exposure.column, table)
+            exposure = given[:, None].copy()
             factor = self.exposure.held(exposure) if self.exposure.per_unit else ones
             return Effects(0 * ones, factor, exposure)
         shift = self.trend.at(parsed) if self.trend else 0 * ones

@@ -161,9 +161,8 @@ def encode_dense(
     for position, entry in enumerate(encoding.later, -len(encoding.later)):
         labels = columns[entry.column]
         assert isinstance(labels, Labels)
-        out[:, position] = match_levels(labels.levels, entry.levels)[
-            labels.codes[index]
-        ]
+        by_code = match_levels(labels.levels, entry.levels)
+        out[:, position] = by_code[labels.codes[index]]
     return out
 
 

@@ -67,9 +67,8 @@ class GapFiller:
             z = ndtri(rankdata(x, nan_policy="omit") / (np.sum(~np.isnan(x)) + 1))
             distinct, first = np.unique(x[~np.isnan(x)], return_index=True)
             own = z[~np.isnan(x)][first]
-            kept = own.searchsorted(np.linspace(own[0], own[-1], 33)).clip(
-                max=len(own) - 1
-            )
+            even = np.linspace(own[0], own[-1], 33)
+            kept = own.searchsorted(even).clip(max=len(own) - 1)
             values.append(distinct[kept])
             scores.append(own[kept])
             seen.append(np.nan_to_num(z))

@@ -224,9 +224,7 @@ def _check_levels(title: str, column: Labels, spec: CategoryColumn) -> None:
         return
     if unknown.max() < 0:
         _warn_of_gaps(title, len(unknown), n_rows)
-    elif (
-        unknown.min() < unknown.max()
-    ):  # one new level is ordinary, in however many rows
+    elif unknown.min() < unknown.max():  # one new level is ordinary, in any rows
         example = column.levels[np.bincount(unknown[unknown >= 0]).argmax()]
         known = ", ".join([repr(v) for v in spec.levels if v is not None][:3])
         warn_user(

@@ -93,9 +93,8 @@ class Remainder:
         if baseline is None:
             return cls(y, moved.ends, moved)
         support = baseline.support.support
-        given = support.apply((observed.y + factor * (y - learned.y))[..., None])[
-            ..., 0
-        ]
+        given = observed.y + factor * (y - learned.y)
+        given = support.apply(given[..., None])[..., 0]
         given = np.where(y == learned.y, observed.y, given)
         return cls(y, moved.ends, observed.moved_to(given))
 

@@ -294,9 +294,8 @@ class ConformalRegressor(
             if output.support == (0, np.inf, False) and np.nanmin(y[:, j]) == 0:
                 if means is None:
                     means = forecast_rows(self, given, rows).mean()
-                if total := means.reshape(len(rows), -1)[
-                    ~np.isnan(y[rows, j]), j
-                ].sum():
+                seen = ~np.isnan(y[rows, j])
+                if total := means.reshape(len(rows), -1)[seen, j].sum():
                     balance = float(np.nansum(y[rows, j]) / total)
                     outputs[j] = replace(output, balance=balance)
         return outputs

@@ -51,9 +51,8 @@ def paper_widths(
     )
     width = silverman(count) * spread
 
-    position = (centred - centred.min(axis=1, keepdims=True)) * (
-        _BINS_PER_WIDTH / width
-    )
+    position = centred - centred.min(axis=1, keepdims=True)
+    position *= _BINS_PER_WIDTH / width
     left = position.astype(np.intp)
     fraction = position - left
     n_bins = int(left.max()) + 2

@@ -126,9 +126,8 @@ class QuantileGrid:
         step = np.maximum(spread(points), _MIN_STEP * self.typical_spread)[:, None]
         if self.typical_spread == 0:  # point forecasts: measure in the target's units
             step = np.ones_like(step)
-        return np.hstack([points[:, :1], points]), np.hstack(
-            [step, np.diff(points), step]
-        )
+        origins = np.hstack([points[:, :1], points])
+        return origins, np.hstack([step, np.diff(points), step])
 
     def standardise(self, points: Floats, y: Floats) -> Floats:
         """Return how many steps targets (n,) lie from the middle of their points."""
@@ -245,9 +244,8 @@ def calibrate(
     values, errors = map(np.hstack, zip(*map(_read_off, blocks, scores), strict=True))
     if keeps_zeros:
         zeros = np.zeros((len(values), 1, 1))
-        certain = (blocks[0].sf(zeros) + blocks[0].cdf(zeros, strict=True) == 0)[
-            :, 0, 0
-        ]
+        elsewhere = blocks[0].sf(zeros) + blocks[0].cdf(zeros, strict=True)
+        certain = elsewhere[:, 0, 0] == 0
         values[certain] = errors[certain] = 0.0
     order = np.argsort(values, axis=1, kind="stable")
     # A score that was not kept counts as its kept neighbour on the outer side.

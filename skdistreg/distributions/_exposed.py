@@ -19,9 +19,8 @@ def with_mean(block: Block, mean: Floats) -> Block:
         if block.discrete:  # only the events move, so that a mass at 0 stays there
             atoms = block.atoms()
             values = atoms.values[:, 0]
-            moves = (values != 0) | (np.vecdot(atoms.weights, values != 0) < 1e-3)[
-                :, None
-            ]
+            is_barren = np.vecdot(atoms.weights, values != 0) < 1e-3
+            moves = (values != 0) | is_barren[:, None]
             values = values + moves * shift / np.vecdot(atoms.weights, moves)[:, None]
             moved = Atoms(values[:, None], atoms.weights, atoms.members)
             return Draws.of(moved, block, unit=typical_size(atoms))

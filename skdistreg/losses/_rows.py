@@ -95,10 +95,9 @@ def score_rows(
     """Apply ``kernel``, which builds ``row_size`` elements a row, to aligned inputs."""
     device = inputs[0].device
     n_rows = max(1, chunk_size(device) // row_size)
-    if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(
-        device.type
-    ):
-        with torch.autocast(device.type, enabled=False):
+    kind = device.type
+    if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+        with torch.autocast(kind, enabled=False):
             return score_rows(kernel, inputs, batch, row_size)
     if torch._C._are_functorch_transforms_active():
         needs = [True] * len(inputs)  # a tensor hides what the outer transforms need
