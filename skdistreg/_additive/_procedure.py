@@ -39,7 +39,11 @@ class AdditiveFit:
     def model(self) -> Additive:
         """The model, whose terms go on beyond the training rows."""
         courses = _courses(self._within, self._task, self._solution, _MOST_FOLLOWED)
-        return replace(self._within, continuation=Continuation.of([*courses.values()]))
+        return replace(
+            self._within,
+            posterior=self._within.posterior.packed(),
+            continuation=Continuation.of([*courses.values()]),
+        )
 
     @property
     def _idle(self) -> set[int]:

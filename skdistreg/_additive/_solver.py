@@ -29,7 +29,8 @@ class Posterior:
     ----------
     coef : ndarray of shape (p + q,)
     root : ndarray of shape (p, p)
-        The covariance of the dense block is ``root.T @ root``.
+        The covariance of the dense block is ``root.T @ root``. Once `packed`, this is
+        the upper triangle alone, row by row.
     variances : ndarray of shape (q,)
         The variances of the sparse block.
     factor : float
@@ -44,6 +45,19 @@ class Posterior:
     factor: float = 1.0
     bundled: list[Ints] = field(default_factory=list)
     covariances: list[Floats] = field(default_factory=list)
+
+    def packed(self) -> Self:
+        """Return the posterior for forecasts, whose root is most of a stored model."""
+        triangle = np.asarray(np.linalg.qr(self.root, "r"), np.float32)
+        return replace(self, root=triangle[np.triu_indices(len(triangle))])
+
+    @cached_property
+    def _square_root(self) -> Floats:
+        if self.root.ndim == 2:
+            return self.root
+        square = np.zeros((len(self.coef) - len(self.variances),) * 2)
+        square[np.triu_indices(len(square))] = self.root
+        return square
 
     @cached_property
     def _between_members(self) -> sparse.csr_array:
@@ -69,7 +83,7 @@ class Posterior:
 
     def variance(self, dense: Floats, rest: sparse.csr_array | None) -> Floats:
         """Return the variance of the linear predictor of new rows."""
-        whitened = dense @ self.root.T
+        whitened = dense @ self._square_root.T
         joint = np.einsum("ij,ij->i", whitened, whitened)
         if rest is not None:
             joint += rest.power(2) @ self.variances

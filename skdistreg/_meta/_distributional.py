@@ -168,8 +168,6 @@ feature_names_in_ : ndarray of shape (n_features,)
         for i, name in enumerate(names):
             part = self._like_this(_KINDS[name], random_state=(seed + i) % 2**32)
             parts[name] = Part(part, metadata, _PREFERENCE * (name == "additive"))
-        if has_outputs and "mixture" in parts:  # whose modes part only late in training
-            parts["mixture"] = replace(parts["mixture"], effort=float(self.effort))
         return PoolPlan(
             parts=parts,
             declared=declared,
@@ -211,13 +209,13 @@ feature_names_in_ : ndarray of shape (n_features,)
             allowance = replace(
                 source.allowance, effort=float(self.effort), report=report
             )
-            if (
-                plan.has_outputs
-            ):  # which have `n_jobs`, and most of the time, to themselves
+            if plan.has_outputs:  # which get `n_jobs`, and most of the time
                 own = allowance.within(max(0.7 * allowance.seconds_left(), 1e-9))
                 own = replace(own, report=lambda done: report(0.8 * done))
                 plan = self._with_outputs(plan, source.allowing(own))
-            complete = {"outputs", "mixture"} if plan.has_outputs else {"additive"}
+            complete = {"additive", "kernel", "outputs"}
+            if plan.has_outputs:  # where a mixture's modes part only late in training
+                complete.add("mixture")
             stages = Stages(plan, source.allowing(allowance), complete)
             pool = stages.run(finish)
             report(1.0)

@@ -56,14 +56,13 @@ class Part:
     """An unfitted estimator of a pool, and the arguments of its ``fit`` after y.
 
     ``preference`` is the number of rows' worth of evidence that it starts with. A part
-    that is ``fitted`` already is taken as it is. Any ``effort`` replaces the source's.
+    that is ``fitted`` already is taken as it is.
     """
 
     estimator: BaseEstimator
     params: Mapping[str, object] = field(default_factory=dict)
     preference: float = 0.0
     fitted: Fitted | None = None
-    effort: float | None = None
 
     def source_in(self, source: Source) -> Source | None:
         """Return the source to fit from, unless the estimator needs its own ``fit``."""
@@ -83,8 +82,6 @@ class Part:
         estimator, train = self.estimator, source.train
         if self.fitted:
             return self.fitted
-        if self.effort:
-            source = source.allowing(replace(source.allowance, effort=self.effort))
         if own := self.source_in(source):
             return estimator, estimator.__skdistreg_fit__(own, finish)
         can_learn = declared_by(estimator) or hasattr(estimator, "predict_dist")
@@ -176,12 +173,10 @@ class PoolPlan:
             [models[i] for i in kept], forecast
         )
         if forecast and needs_calibration and finish and self.fixed is None:
-            calibration = (
-                Calibration(relations=Relations.of(forecast.training))
-                if forecast.rows.y.shape[1]
-                > 1  # whose parts have calibrated themselves
-                else Calibration.fit(forecast)
-            )
+            if forecast.rows.y.shape[1] > 1:  # whose parts have calibrated themselves
+                calibration = Calibration(relations=Relations.of(forecast.training))
+            else:
+                calibration = Calibration.fit(forecast)
             forecast = forecast.map(calibration.apply)
         names, used = list(self.parts), [id(encodings[i] or models[i]) for i in kept]
         parts = {names[i]: models[i] for i in kept}

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from .._estimators._network import NetworkRegressor
 from .._estimators._source import Source
 from .._warning import run_in_workers
 from ._pool_fitting import Fitted, FittedPool, Part, PoolPlan
@@ -19,10 +18,9 @@ _LEAST_GAIN = 0.005  # the share of the CRPS that its last stage must have saved
 class Stages:
     """One fit of a ``plan``, whose ``source`` allows each part some effort at most.
 
-    All parts start with a sixteenth of that. Then the part with the most weight in the
+    Networks start with a sixteenth of that. Then the one with the most weight in the
     mixture carries on with four times as much, and so on, for as long as held-out rows
-    show a gain. One that has to start afresh goes straight to the full effort, and the
-    ``complete`` parts have no use for more.
+    show a gain. The ``complete`` parts, which cannot carry on, get all of it at once.
     """
 
     plan: PoolPlan
@@ -68,8 +66,7 @@ class Stages:
             if (_STEP - 1) * self._seconds[last] > self._allowed.seconds_left():
                 self.was_cut_short = True
                 return
-            resumes = isinstance(self.plan.parts[last].estimator, NetworkRegressor)
-            self._fit([last], _STEP * self._efforts[last] if resumes else ceiling)
+            self._fit([last], _STEP * self._efforts[last])
 
     def _plan(self) -> PoolPlan:
         return replace(self.plan, parts={k: self.plan.parts[k] for k in self._fitted})
@@ -78,13 +75,20 @@ class Stages:
         """Fit some parts side by side, or carry on with one."""
         allowed = replace(self._allowed, effort=effort, report=None, overruns=[])
         allowed = replace(allowed, resumes=names[0] in self._fitted)
-        source, parts = self.source.allowing(allowed), self.plan.parts
-        jobs = (partial(_timed, parts[k], source, k != names[0]) for k in names)
+        whole, parts = (
+            replace(allowed, effort=self.source.allowance.effort),
+            self.plan.parts,
+        )
+        own = {k: whole if k in self.complete else allowed for k in names}
+        jobs = (
+            partial(_timed, parts[k], self.source.allowing(own[k]), k != names[0])
+            for k in names
+        )
         results = run_in_workers(jobs, self.plan.n_jobs if len(names) > 1 else None)
         for name, (fitted, seconds, overran) in zip(names, results, strict=True):
             self.was_cut_short |= overran
             if fitted:
-                self._fitted[name], self._efforts[name] = fitted, effort
+                self._fitted[name], self._efforts[name] = fitted, own[name].effort
                 self._seconds[name] = seconds
             if report := self.source.allowance.report:
                 done = sum(self._efforts.values()) / self.source.allowance.effort

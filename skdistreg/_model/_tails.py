@@ -113,10 +113,12 @@ class Tails:
         start, pareto = sides * mean + reach, length * (1 - shape) * excess
         steps = _steps(shape, np.maximum(knee - start, 0) / pareto)
         masses = (share * mass + _TRACE * np.maximum(share, _LEAST_SHARE)) * _MASSES
-        beyond *= share
         del clipped, offsets  # each is as large as all the draws
-        longer = np.hstack([weights - beyond[0] - beyond[1], *masses])
-        del beyond
+        beyond *= share
+        longer = np.hstack([weights, *masses])
+        for moved in beyond:
+            longer[:, : weights.shape[1]] -= moved
+        del beyond, moved
         longer *= 1 / longer.sum(1, keepdims=True)
         return np.hstack([values, *(sides * (start + pareto * steps))]), longer
 

@@ -1,11 +1,14 @@
 """Small models and their data, for the tests of storing."""
 
+from unittest.mock import patch
+
 import numpy as np
 import torch
 from sklearn.linear_model import BayesianRidge, Ridge
 from torch import nn
 
 import skdistreg as sk
+from skdistreg._fit._networks import Method
 from tests.persistence.tables import (
     N_ROWS,
     forecasts,
@@ -35,6 +38,7 @@ def standard_backbone():
     return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Dropout(0.1))
 
 
+@patch.object(Method, "trunk_sizes", staticmethod(lambda *_: [4]))  # also inside pools
 def fit_models():
     """Return ``{name: fitted model}``; a name ends in the kind of table it takes."""
     tables, y = make_inputs()
