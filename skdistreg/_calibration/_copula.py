@@ -9,18 +9,11 @@ import numpy as np
 from scipy.special import expit, log_expit, ndtr, ndtri
 from sklearn.linear_model import LogisticRegression
 
-from .._checks import FEW_OUTPUTS, Floats
+from .._checks import FEW_OUTPUTS, Floats, Ints
 from .._encoding import Encoding, Features
 from .._table._support import DeclaredSupport
 from ..distributions import Distribution
-from ..distributions._internal import (
-    Block,
-    Coupled,
-    GaussianMixture,
-    Ints,
-    combine,
-    lazy,
-)
+from ..distributions._internal import Block, Coupled, GaussianMixture, combine, lazy
 from ._covariance import covariance, matrix_power
 
 

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Bools, Floats, Ints
 from .._table._observed import Observed
 from ..distributions import Distribution
-from ..distributions._internal import Block, Bools, Ints, map_blocks
+from ..distributions._internal import Block, map_blocks
 
 MAX_HELD_OUT = 3000
 

@@ -9,17 +9,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, ndtr, softmax
 
-from .._checks import Floats
+from .._checks import Bools, Floats
 from .._table._limits import censoring_limits
-from ..distributions._internal import (
-    Block,
-    Bools,
-    Coupled,
-    Draws,
-    Pool,
-    collect_at,
-    combine,
-)
+from ..distributions._internal import Block, Coupled, Draws, Pool, collect_at, combine
 from ._change import Change
 from ._held_out import HeldOutForecast
 from ._joint_score import KEENNESS, POWER, joint_form, joint_rows

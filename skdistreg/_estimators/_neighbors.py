@@ -7,14 +7,13 @@ from typing import cast
 import numpy as np
 
 from .._calibration import Calibration, HeldOutForecast, Relations
-from .._checks import MAX_ELEMENTS, Floats, check_count
+from .._checks import MAX_ELEMENTS, Floats, Ints, check_count
 from .._encoding import Encoded
 from .._forecast import Lookup, row_chunks
 from .._forecast._lookup import largest_shares
 from .._model import HeldOut
 from .._table import TableLike
 from .._threads import one_thread
-from ..distributions._internal import Ints
 from ._declare import count, parameter, public
 from ._network import NetworkModel, NetworkRegressor
 

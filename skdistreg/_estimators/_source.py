@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._calibration import MAX_HELD_OUT, HeldOutForecast
+from .._checks import Ints
 from .._encoding import Encoded, Encoding, Rows, encode_dataset
 from .._fit import Allowance
 from .._table import (
@@ -23,7 +24,6 @@ from .._table import (
     TableLike,
     read_dataset,
 )
-from .._table._observed import Ints
 
 Value = TypeVar("Value")
 

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._encoding import Features, Rows
-from ..distributions._internal import Ints
 
 MAX_ATOMS = 1024
 

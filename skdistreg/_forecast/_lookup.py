@@ -8,9 +8,8 @@ from typing import Literal
 import numpy as np
 from scipy.linalg.lapack import dpttrs
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._encoding._targets import TargetEncoding
-from ..distributions._internal import Ints
 from ._candidates import Candidates
 from ._library import NUMPY, Array
 from ._members import Members

@@ -6,10 +6,10 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._encoding import Encoding, Features
 from .._encoding._targets import TargetEncoding
-from ..distributions._internal import Ints, chunk_rows
+from ..distributions._internal import chunk_rows
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from .._checks import Ints
 from .._encoding import Encoding, Features
 from .._records import to_plain
-from ..distributions._internal import Ints, chunk_rows
+from ..distributions._internal import chunk_rows
 from . import _passes
 from ._heads import Gaussians, Points, Sampler, Weights, layers, linear
 from ._library import NUMPY, Array, Layer

@@ -40,7 +40,7 @@ from ._conformal_splits import calibration_splits, groups_for
 from ._held_out import forecast_rows
 from ._model_selection import (
     CV,
-    Split,
+    RowSplit,
     fit_folds,
     fit_router,
     indexable_table,
@@ -304,7 +304,7 @@ class ConformalRegressor(
         return declared_by(self.estimator) or Declared()
 
     def _refit(
-        self, X: TableLike, y: Floats, splits: list[Split], params: dict[str, object]
+        self, X: TableLike, y: Floats, splits: list[RowSplit], params: dict[str, object]
     ) -> BaseEstimator | None:
         """Return the estimator fitted on all rows, if the splits look forward in time.
 

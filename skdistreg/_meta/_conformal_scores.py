@@ -32,7 +32,7 @@ from ..distributions._internal import (
     support_of,
 )
 from ._held_out import forecast_rows
-from ._model_selection import Split, select_rows
+from ._model_selection import RowSplit, select_rows
 from ._wrappers import predict_dist
 
 _MAX_ATOMS = 1024  # in a forecast
@@ -159,7 +159,11 @@ def _checked(dist: Distribution, y: Floats) -> Distribution:
 
 @one_thread()
 def score_fold(
-    model: object, final: object, given: Given, split: Split, rng: np.random.Generator
+    model: object,
+    final: object,
+    given: Given,
+    split: RowSplit,
+    rng: np.random.Generator,
 ) -> list[ScoredFold]:
     """Score each output, on those of a split's held-out rows that have it.
 

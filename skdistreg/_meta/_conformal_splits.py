@@ -16,7 +16,7 @@ from sklearn.model_selection import (
 
 from .._checks import Bools, Floats
 from .._table import TableLike
-from ._model_selection import CV, Split, groups_keyword, list_splits
+from ._model_selection import CV, RowSplit, groups_keyword, list_splits
 
 
 def calibration_splits(
@@ -27,7 +27,7 @@ def calibration_splits(
     groups: ArrayLike | None,
     used: Bools,
     rng: np.random.Generator,
-) -> list[Split]:
+) -> list[RowSplit]:
     """Return the splits that ``cv`` stands for; only the ``used`` rows are held out."""
     if len(y) == 1:
         raise ValueError("Cannot split 1 sample to both train and calibrate.")
@@ -60,7 +60,7 @@ def calibration_splits(
 
 
 def groups_for(
-    model: BaseEstimator, groups: ArrayLike | None, splits: list[Split]
+    model: BaseEstimator, groups: ArrayLike | None, splits: list[RowSplit]
 ) -> dict[str, object]:
     """Return the argument that gives a model the groups, if it can hold one out."""
     if groups is None or (keyword := groups_keyword(model)) is None:

@@ -31,13 +31,13 @@ from ..distributions import Distribution
 from ..distributions._internal import concatenate
 from ._wrappers import declared_by, predict_dist
 
-Split = tuple[Ints, Ints]  # the positions of training rows and of held-out rows
+RowSplit = tuple[Ints, Ints]  # the positions of training rows and of held-out rows
 
 
 class Splitter(Protocol):
     """One of scikit-learn's cross-validators."""
 
-    split: Callable[..., Iterable[Split]]
+    split: Callable[..., Iterable[RowSplit]]
 
 
 CV: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
@@ -64,7 +64,7 @@ def select_rows(X: Any, rows: Ints) -> Any:
 
 def list_splits(
     cv: object, X: TableLike, y: ArrayLike, groups: ArrayLike | None
-) -> list[Split]:
+) -> list[RowSplit]:
     """Return the training and held-out row numbers of each split."""
     rows = np.arange(count_rows(X))
     Given(X, y, groups=groups).group_codes(len(rows))  # which refuses missing labels
@@ -94,7 +94,7 @@ def fit_folds(
     model: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
-    splits: list[Split],
+    splits: list[RowSplit],
     params: dict[str, object],
     n_jobs: int | None,
 ) -> list[BaseEstimator]:
@@ -109,7 +109,7 @@ def _fit_fold(
     model: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
-    split: Split,
+    split: RowSplit,
     params: dict[str, object],
 ) -> BaseEstimator:
     results = cross_validate(

@@ -17,13 +17,14 @@ from .._calibration import (
     Relations,
     score_ranges,
 )
+from .._checks import Bools, Ints
 from .._encoding import Encoded
 from .._estimators._source import Source
 from .._model import HeldOut
 from .._table import Declared
 from .._warning import run_in_workers
 from ..distributions import Distribution
-from ..distributions._internal import Bools, Ints, collect_at
+from ..distributions._internal import collect_at
 from ._pool_fitting import FittedPool
 
 

@@ -21,7 +21,7 @@ from .._calibration import (
     joint_rows,
 )
 from .._censoring import is_censored
-from .._checks import Floats
+from .._checks import Bools, Floats
 from .._encoding import Encoded
 from .._estimators._additive import AdditiveRegressor
 from .._estimators._source import FitsFromSource, Source
@@ -35,7 +35,6 @@ from .._warning import run_in_workers
 from ..distributions import Distribution
 from ..distributions._internal import (
     Block,
-    Bools,
     collect_at,
     combine,
     concatenate,

@@ -52,7 +52,7 @@ from ._columns import (
 from ._conformal import ConformalRegressor
 from ._model_selection import (
     CV,
-    Split,
+    RowSplit,
     groups_keyword,
     indexable_table,
     list_splits,
@@ -259,7 +259,7 @@ class ResidualRegressor(
         """Return what the forecaster is told about the data."""
         return declared_by(self._forecaster())
 
-    def _split(self, given: Given, units: Ints | None, seed: int) -> list[Split]:
+    def _split(self, given: Given, units: Ints | None, seed: int) -> list[RowSplit]:
         cv: object = self.cv
         groups = given.groups
         if isinstance(cv, Integral):

@@ -7,9 +7,10 @@ from typing import Self
 
 from .._additive import Additive, Estimates
 from .._calibration import HeldOutForecast
+from .._checks import Ints
 from .._encoding import Encoded, Encoding, Queries
 from .._records import from_plain, to_plain
-from ..distributions._internal import Block, Ints, lazy
+from ..distributions._internal import Block, lazy
 from ._held_out import HeldOut
 from ._model import Model
 

@@ -11,10 +11,10 @@ from typing import Literal, Self
 import numpy as np
 
 from .._calibration import MAX_HELD_OUT, HeldOutForecast, TrainingTargets
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._encoding import Encoded, Queries, Rows
 from .._forecast import Members, row_chunks
-from ..distributions._internal import QUADRATURE_NODES, Block, Ints, lazy
+from ..distributions._internal import QUADRATURE_NODES, Block, lazy
 from ._finish import Finish
 from ._members import MemberModel
 from ._prior import RateBlend

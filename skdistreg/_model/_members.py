@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._encoding import Encoded, Encoding, Queries
 from .._forecast import Members, Network, Predictor
 from .._forecast._retired import LinearRate
@@ -14,7 +14,6 @@ from ..distributions._internal import (
     Affine,
     Block,
     Draws,
-    Ints,
     ModelError,
     confine,
     scale_events,

@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 
 from .._calibration import Calibration, Mixture
+from .._checks import Ints
 from .._encoding import Encoding, Queries
 from .._table import TableLike
 from .._threads import one_thread
 from .._warning import warn_user
 from ..distributions import Distribution
-from ..distributions._internal import Block, Ints, combine, concatenate, lazy
+from ..distributions._internal import Block, combine, concatenate, lazy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -15,9 +15,9 @@ from typing import Self
 
 import numpy as np
 
-from .._checks import Floats
+from .._checks import Floats, Ints
 from .._encoding._targets import TargetEncoding
-from ..distributions._internal import NEGLIGIBLE, Ints, Support
+from ..distributions._internal import NEGLIGIBLE, Support
 
 _SHARE = 0.5  # of the probability beyond the threshold, which goes to the tail
 

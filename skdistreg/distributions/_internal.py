@@ -8,7 +8,6 @@ A kind of forecast is a `Block`, such as `Draws`, `GaussianMixture` or `Pool`.
 
 # ruff: noqa: F401
 
-from .._checks import Bools, Ints
 from . import _conformal as conformal
 from ._above import Above
 from ._arrays import LEVEL_SLACK, even_levels, number_labels, pieces, root_sum_squares

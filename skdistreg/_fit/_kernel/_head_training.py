@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._checks import Floats
+from ..._checks import Floats, Ints
 from ..._forecast._kernel._ensemble import Ensemble, LocalPosterior
 from ..._forecast._kernel._head import (
     KNOTS,
@@ -17,7 +17,6 @@ from ..._forecast._kernel._head import (
     run_heads,
 )
 from ..._forecast._kernel._inputs import Inputs
-from ...distributions._internal import Ints
 from ...losses import crps
 from ...nn._library import TORCH
 from ._descent import Descent, Unknown

@@ -5,13 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from ..._checks import Floats
+from ..._checks import Floats, Ints
 from ..._encoding import Encoding, Rows
 from ..._forecast import Candidates
 from ..._forecast._kernel._ensemble import LEAST_PRECISION, TrainingSet
 from ..._forecast._kernel._inputs import Columns, Inputs
 from ..._table._outliers import find_outliers
-from ...distributions._internal import Ints
 from ._columns import MAX_COLUMNS, fit_columns
 
 

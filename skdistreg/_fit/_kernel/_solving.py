@@ -6,13 +6,12 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from ..._checks import Floats
+from ..._checks import Floats, Ints
 from ..._forecast._kernel._covariance import Embedded, covariance, tiles
 from ..._forecast._kernel._ensemble import Cell, TrainingSet, closeness
 from ..._forecast._kernel._inputs import Inputs
 from ..._forecast._kernel._process import Process
 from ..._threads import one_thread
-from ...distributions._internal import Ints
 from ._sample import Sample
 
 CELL_ROWS = 2400  # in each of several cells; a single one may have a quarter more

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._checks import Ints
 from ..._forecast._kernel._covariance import Embedded
 from ..._forecast._kernel._inputs import Inputs
 from ..._forecast._kernel._process import Process, embed
-from ...distributions._internal import Ints
 from ...nn._library import TORCH
 from ._descent import Descent
 from ._recipes import Recipe, as_weights, choose_recipes

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from ..._checks import Floats
-from ...distributions._internal import Ints
+from ..._checks import Floats, Ints
 
 
 def weigh(

@@ -7,8 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..._checks import Floats
-from ...distributions._internal import Ints
+from ..._checks import Floats, Ints
 from .._library import Array
 
 Shape: TypeAlias = Literal["gaussian", "matern", "exponential"]

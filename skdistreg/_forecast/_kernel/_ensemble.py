@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._checks import Floats
-from ...distributions._internal import Ints
+from ..._checks import Floats, Ints
 from ._covariance import Embedded, covariance, covariance_times, tiles
 from ._inputs import Columns, Inputs
 from ._process import Process

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ..._checks import Floats
-from ...distributions._internal import Ints
+from ..._checks import Floats, Ints
 from .._library import NUMPY, Array, Library
 from ._ensemble import LocalPosterior
 from ._inputs import Inputs

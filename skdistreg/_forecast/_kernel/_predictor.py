@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._checks import Floats
+from ..._checks import Floats, Ints
 from ..._encoding import Encoding, Features
 from ..._records import to_plain
-from ...distributions._internal import Ints
 from .._members import Members
 from .._retired import KnownRows
 from ._ensemble import Ensemble
