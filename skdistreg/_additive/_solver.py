@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
@@ -40,7 +41,7 @@ class Posterior:
     """
 
     coef: Floats
-    root: Floats
+    root: NDArray[np.floating]
     variances: Floats
     factor: float = 1.0
     bundled: list[Ints] = field(default_factory=list)

@@ -71,5 +71,7 @@ class Colouring:
         stays = support.at_bound(atoms.values) | support.at_bound(support.clip(values))
         values = np.where(stays, atoms.values, values)
         moved = Atoms(values, atoms.weights, atoms.members)
-        kept = {k: getattr(block, k) for k in ("unit", "smoothing") if hasattr(block, k)}
+        kept = {
+            k: getattr(block, k) for k in ("unit", "smoothing") if hasattr(block, k)
+        }
         return Draws.of(moved, block, **kept)

@@ -102,7 +102,7 @@ n_iter_ : int
     def _fit_method(
         self, encoded: Encoded, source: Source, earlier: Outcome[KernelModel] | None
     ) -> Outcome[KernelModel]:
-        from .._fit._kernel._fitting import KernelOptions, fit_kernel
+        from .._fit._kernel._procedure import KernelOptions, fit_kernel
 
         options = fill_fields(KernelOptions, checked_parameters(self))
         folds = None if earlier or encoded.validation else source.folds(encoded.rows)

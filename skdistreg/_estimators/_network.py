@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from .._fit._networks import Method
-    from ._fitting import Fitting
+    from ._network_training import Fitting
 
 NetworkModel = MemberModel[Network]
 
@@ -216,7 +216,7 @@ backbones_ : list of torch.nn.Module
     ) -> tuple["Fitting", dict[str, object]]:
         """Return the plan of a training, and the method's values for "auto"."""
         from .._fit import _networks, _training
-        from ._fitting import Fitting
+        from ._network_training import Fitting
 
         values, start = checked_parameters(self), self._continued(streaming)
         values["allowance"], effort = source.allowance, source.allowance.effort

@@ -40,7 +40,7 @@ X, y = linear(60)
         ("fit", "_fit._training._loop.Trainer.validate", KeyboardInterrupt),
         ("fit", "_calibration._calibration.fit_smoothing", MemoryError),
         ("partial_fit", "_fit._training._optimizers.Adam.step", KeyboardInterrupt),
-        ("partial_fit", "_estimators._fitting.Fitting.describe", RuntimeError),
+        ("partial_fit", "_estimators._network_training.Fitting.describe", RuntimeError),
     ],
 )
 def test_a_failed_fit_changes_nothing(make, monkeypatch, name, method, place, error):

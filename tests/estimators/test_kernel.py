@@ -16,7 +16,7 @@ from sklearn.exceptions import DataConversionWarning
 from skdistreg import KernelCRPSRegressor, PooledRegressor
 from skdistreg._estimators._source import Source
 from skdistreg._fit import Allowance
-from skdistreg._fit._kernel import _fitting
+from skdistreg._fit._kernel import _procedure
 from skdistreg._fit._kernel._solving import solve
 from skdistreg._forecast._kernel._ensemble import Cell
 from skdistreg._table import Given
@@ -243,7 +243,7 @@ def test_a_wide_sparse_table():
 def test_many_rows_are_solved_in_cells(monkeypatch):
     (X, y), new = wave(600, noise=0.02), wave(300, seed=1, noise=0.02)
     whole = kernel(max_iter=10).fit(X, y)
-    monkeypatch.setattr(_fitting, "CELL_ROWS", 200)
+    monkeypatch.setattr(_procedure, "CELL_ROWS", 200)
     model = kernel(max_iter=10).fit(X, y)
     assert [len(cell.rows) for cell in model._model.predictor.ensemble.cells] == [
         200
@@ -253,7 +253,7 @@ def test_many_rows_are_solved_in_cells(monkeypatch):
 
 
 def test_workers_solve_the_same_cells(monkeypatch):
-    monkeypatch.setattr(_fitting, "CELL_ROWS", 200)
+    monkeypatch.setattr(_procedure, "CELL_ROWS", 200)
     X, y = wave(400)
     expected = forecast(kernel(max_iter=3).fit(X, y), X[:20])
     with parallel_config("threading"):

@@ -1,5 +1,7 @@
 """The stored models' tables and kept forecasts, for processes without torch too."""
 
+import json
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
@@ -58,3 +60,24 @@ def forecasts(model, X):
         "cdf": dist.cdf(y - 1),
         "crps": dist.crps(y),
     }
+
+
+# These hold Gaussian mixtures, whose moments and CRPS come from a quadrature.
+MIXTURES = "dense-array", "ensemble", "mdn", "pooled", "residual"
+
+
+def check_forecasts(model, record, rtol, mixtures_tol):
+    """Compare a model's forecasts with those in a JSON file.
+
+    Beyond rounding, `MIXTURES` may move by ``mixtures_tol``: of the 90% interval's
+    width for values, and as it is for probabilities and log densities.
+    """
+    X, expected = table_for(record.stem), json.loads(record.read_text())
+    for key, values in forecasts(model, X).items():
+        slack = mixtures_tol * record.stem.startswith(MIXTURES)
+        if slack and not key.startswith(("cdf", "logpdf")):
+            ends = sk.predict_dist(model, X[:6]).interval(0.9)
+            slack *= np.ptp(ends, axis=1).reshape(6, -1).min(axis=1)
+            slack = slack.reshape(-1, *[1] * (values.ndim - 1))
+        close = np.isclose(values, expected[key], rtol=rtol, atol=rtol + slack)
+        assert close.all(), f"{record.stem}: {key}, {values}, {expected[key]}"

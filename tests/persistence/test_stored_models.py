@@ -1,6 +1,5 @@
 """Models stored by earlier releases load and forecast as they did."""
 
-import json
 import pickle
 import subprocess
 import sys
@@ -14,7 +13,8 @@ from sklearn.base import BaseEstimator, clone
 import skdistreg
 from skdistreg._storage._format import FORMAT
 from tests.persistence.make_stored_models import HERE, main, write_models
-from tests.persistence.models import Gated, forecasts, make_inputs, table_for
+from tests.persistence.models import Gated, make_inputs, table_for
+from tests.persistence.tables import check_forecasts
 
 ESTIMATORS = {
     value
@@ -23,30 +23,15 @@ ESTIMATORS = {
 }
 
 
-# These hold Gaussian mixtures, whose moments and CRPS come from a quadrature.
-MIXTURES = "dense-array", "ensemble", "mdn", "pooled", "residual"
-
-
 def check_folder(folder, rtol, mixtures_tol=0.0):
-    """Compare every model in a folder with its forecasts, and return their classes.
-
-    Beyond rounding, `MIXTURES` may move by ``mixtures_tol``: of the 90% interval's
-    width for values, and as it is for probabilities and log densities.
-    """
+    """Compare every model in a folder with its forecasts; return their classes."""
     kinds = set()
     for record in sorted(Path(folder).glob("*.json")):
-        X, expected = table_for(record.stem), json.loads(record.read_text())
+        X = table_for(record.stem)
         saved = skdistreg.load(record.with_suffix(".skd"), backbone=Gated())
         pickled = pickle.loads(record.with_suffix(".pkl").read_bytes())
         for model in saved, pickled:
-            for key, values in forecasts(model, X).items():
-                slack = mixtures_tol * record.stem.startswith(MIXTURES)
-                if slack and not key.startswith(("cdf", "logpdf")):
-                    ends = skdistreg.predict_dist(model, X[:6]).interval(0.9)
-                    slack *= np.ptp(ends, axis=1).reshape(6, -1).min(axis=1)
-                    slack = slack.reshape(-1, *[1] * (values.ndim - 1))
-                close = np.isclose(values, expected[key], rtol=rtol, atol=rtol + slack)
-                assert close.all(), f"{record.stem}: {key}, {values}, {expected[key]}"
+            check_forecasts(model, record, rtol, mixtures_tol)
             clone(model)  # fails if a new parameter has no migration
             if "streamed" in record.stem:
                 assert model.partial_fit(X, make_inputs()[1]).n_iter_ == 3

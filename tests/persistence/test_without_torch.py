@@ -22,20 +22,20 @@ sys.meta_path[sys.meta_path.index(PathFinder)] = WithoutTorch
 """
 
 SERVE = """
-import json, pickle, sys
+import pickle, sys
 from pathlib import Path
-import numpy as np, skdistreg
-from tests.persistence.tables import forecasts, table_for
+import skdistreg
+from tests.persistence.tables import check_forecasts, table_for
 
 kinds = set()
 for record in [path for folder in sys.argv[2:] for path in Path(folder).glob("*.json")]:
     if "backbone" in record.stem or "gated" in record.stem:
         continue
-    X, expected = table_for(record.stem), json.loads(record.read_text())
+    X = table_for(record.stem)
     pickled = pickle.loads(record.with_suffix(".pkl").read_bytes())
     for model in skdistreg.load(record.with_suffix(".skd")), pickled:
-        for key, values in forecasts(model, X).items():
-            np.testing.assert_allclose(values, expected[key], rtol=1e-4, atol=1e-4)
+        is_older = record.parent.name.startswith("format")
+        check_forecasts(model, record, 1e-4, mixtures_tol=1e-3 * is_older)
         kinds.add(type(model))
     if hasattr(model, "predict_dist"):
         dist = model.predict_dist(X[:6])
