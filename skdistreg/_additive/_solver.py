@@ -55,7 +55,7 @@ class Posterior:
     @cached_property
     def _square_root(self) -> Floats:
         if self.root.ndim == 2:
-            return self.root
+            return np.asarray(self.root, np.float64)
         square = np.zeros((len(self.coef) - len(self.variances),) * 2)
         square[np.triu_indices(len(square))] = self.root
         return square

@@ -100,13 +100,9 @@ class Calibration:
         """
         training, block = held.training, first_block(held.dist)
         k, is_exact = block.n_outputs, held.rows.ends is None
-        only_stretches = k > 1 and not block.discrete
+        only_stretches = k > 1 and not _moves_draws(block)
         is_constant = is_exact and not np.ptp(training.y, axis=0).any()
-        if (
-            k > FEW_OUTPUTS
-            or is_constant
-            or (only_stretches and block.support.has_masses)
-        ):
+        if k > FEW_OUTPUTS or is_constant:
             return cls()
         if held.rows.entry is not None or (
             training.is_monotonic and training.has_exposure
@@ -171,7 +167,7 @@ class Calibration:
             if self.stretch != 1:
                 return Affine(calibrated, np.full((1, 1, 1), self.stretch))
             return _with_means_of(block, calibrated) if self.keeps_means else calibrated
-        if block.discrete:
+        if _moves_draws(block):
             return self._draws(block)
         factor = 1 / np.array([m.curve.slope(np.zeros(1)) for m in self.maps])
         return Affine(block, factor, shift=(1 - factor) * block.mean()[..., None])
@@ -189,6 +185,11 @@ class Calibration:
             return self._recalibrated(block).draws()
         maps = [self._level_map(block, j) for j in range(block.n_outputs)]
         return recalibrate_draws(block, maps, self.smoothing)
+
+
+def _moves_draws(block: Block) -> bool:
+    """Tell whether to calibrate joint draws, since there is no density to keep."""
+    return block.discrete or block.support.has_masses
 
 
 def _with_means_of(raw: Block, calibrated: Block) -> Block:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._calibration import Diagnostics
+from .._calibration import MAX_HELD_OUT, Diagnostics
 from .._checks import Floats
 from .._encoding import Encoded, Encoding, encode_further
 from .._fit import Progress
@@ -194,7 +194,9 @@ backbones_ : list of torch.nn.Module
             return Outcome(model, None, earlier.attributes | {"_progress": progress})
         (model, history), forecast = fitting.train(), None
         if fitting.split.validates:
-            model = self._tuned(model, held := fitting.held_out())
+            held = fitting.held_out()
+            n_rows = round(max(source.allowance.effort, 0.1) * MAX_HELD_OUT)
+            model = self._tuned(model, held.first(n_rows))
             model, forecast = held.forecast(model)
             jointly = fitting.method.trains_jointly
             if jointly and self.calibrate and not encoded.validation:

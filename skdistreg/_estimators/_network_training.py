@@ -25,6 +25,10 @@ from .._forecast import Network, Weights
 from .._model import HeldOut, MemberModel, Prior
 from ._source import Source
 
+# On so many rows a network starts from half of the guide's forecast. Fewer could not
+# teach it what the guide knows. With more, undoing a poor guide is the slower task.
+_PRIOR_ROWS = 500
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
@@ -90,6 +94,7 @@ class Fitting:
             self.method,
             has_prior=bool(prior and prior.is_input),
             trusts_prior=bool(prior and prior.is_needed),
+            first_share=_PRIOR_ROWS / (_PRIOR_ROWS + self.split.train.shape[1]),
         )
         earlier = self.start.predictor if self.start else None
         sequence = np.random.SeedSequence([progress.seed, progress.n_calls])

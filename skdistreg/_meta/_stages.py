@@ -10,7 +10,7 @@ from ._pool_fitting import Fitted, FittedPool, Part, PoolPlan
 
 _STEP = 4  # the factor between the efforts of two stages
 _LEAST_EFFORT = 1 / 64  # below which a stage would show nothing
-_LEAST_WEIGHT = 0.15  # in the mixture, that earns a part another stage
+_LEAST_WEIGHT = 0.1  # in the mixture, that earns a part another stage
 _LEAST_GAIN = 0.005  # the share of the CRPS that its last stage must have saved
 
 

@@ -165,7 +165,7 @@ def recalibrate_draws(
     A draw takes the value that the new forecast has at the draw's own level. Its rank
     stays, and with it the dependence between the outputs.
     """
-    atoms = block.atoms()
+    atoms = block.atoms(joint=True)
     ordered, order = sort_order(atoms.values)
     weights = np.broadcast_to(atoms.weights[:, None], order.shape).take(order)
     cumulative = np.cumsum(weights, -1)

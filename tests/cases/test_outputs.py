@@ -325,13 +325,11 @@ def test_conformal_calibrates_each_output_and_keeps_the_ranks(rng, cv):
         model.fit(X, Y[:, :2])
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_no_output_has_a_mass_on_a_bound_that_its_targets_never_touch(seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("kind", [sk.WeightedCRPSRegressor, sk.DeepEnsembleRegressor])
+def test_no_output_has_a_mass_on_a_bound_that_its_targets_never_touch(kind):
+    rng = np.random.default_rng(0)
     X, noise = rng.normal(size=(2, 600, 2))
     y = np.exp(0.7 * X + noise + 0.5 * noise[:, ::-1])
-    model = sk.WeightedCRPSRegressor(
-        target_bounds=(0, None), max_iter=10, random_state=0
-    )
+    model = kind(target_bounds=(0, None), max_iter=10, random_state=0)
     dist = model.fit(X, y).predict_dist(X[:200])
     assert dist.cdf(0).mean(axis=0).max() < 0.005

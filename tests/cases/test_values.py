@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from skdistreg import AdditiveRegressor
+from skdistreg import AdditiveRegressor, DeepEnsembleRegressor, MDNRegressor
 from tests.additive.helpers import held_out
 from tests.cases.helpers import days, pit_coverage
 
@@ -111,3 +111,12 @@ def test_a_faint_band_is_found_in_spectra(rng):
     X = amounts * [1, 1, 0.05, 1, 1] @ bands + 0.001 * rng.normal(size=(300, 200))
     y = 10 * amounts[:, 2]
     assert AdditiveRegressor().fit(X[:100], y[:100]).score_crps(X[100:], y[100:]) < 0.12
+
+
+@pytest.mark.parametrize("kind", [MDNRegressor, DeepEnsembleRegressor])
+def test_a_lone_network_on_few_rows_is_not_far_behind_a_line(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(440, 6))
+    y = X @ np.linspace(1, 2, 6) + 0.2 * rng.normal(size=440)
+    model = kind(random_state=0).fit(X[:40], y[:40])
+    assert model.score_crps(X[40:], y[40:]) < 0.3  # the truth has 0.11

@@ -47,6 +47,7 @@ class Method(ABC):
     dropout: float
     has_prior: bool = False  # whether the last k inputs are a prior forecast
     trusts_prior: bool = False
+    first_share: float = 0.0  # of a prior that is not trusted, before any training
 
     def __post_init__(self) -> None:
         size = self.n_members * self.n_masks * self.row_floats()
@@ -124,7 +125,9 @@ class Method(ABC):
         network = NetworkModule(embedding, trunk, head, self.dropout)
         if self.has_prior and self.location_output is not None:
             shape = n_members, self.n_outputs
-            network.add_prior(shape, self.location_output, self.trusts_prior)
+            network.add_prior(
+                shape, self.location_output, self.trusts_prior, self.first_share
+            )
         return network
 
     def budget(self) -> Budget:

@@ -55,14 +55,16 @@ class NetworkModule(nn.Module):
             for layer in trunk.layers[1:]:
                 layer.register_forward_pre_hook(self.dropout.before)
 
-    def add_prior(self, shape: tuple[int, int], location: int, trusted: bool) -> None:
+    def add_prior(
+        self, shape: tuple[int, int], location: int, trusted: bool, share: float
+    ) -> None:
         """Add a share of the last k inputs to the head's output number ``location``.
 
-        ``shape`` is (members, k). Unless the prior is ``trusted`` the share starts at
-        0, since a network undoes a poor prior only slowly.
+        ``shape`` is (members, k). Unless the prior is ``trusted``, its share is learned
+        and starts at ``share``.
         """
-        zeros = torch.zeros(shape[0], 1, shape[1], dtype=torch.float32)
-        self.share, self.location, self.trusted = nn.Parameter(zeros), location, trusted
+        start = torch.full((shape[0], 1, shape[1]), share / 3, dtype=torch.float32)
+        self.share, self.location, self.trusted = nn.Parameter(start), location, trusted
 
     def forward(self, x: Tensor, *head_inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         """Return the head's output for the rows ``x``."""
