@@ -25,10 +25,6 @@ from .._forecast import Network, Weights
 from .._model import HeldOut, MemberModel, Prior
 from ._source import Source
 
-# On so many rows a network starts from half of the guide's forecast. Fewer could not
-# teach it what the guide knows. With more, undoing a poor guide is the slower task.
-_PRIOR_ROWS = 500
-
 
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
@@ -90,11 +86,12 @@ class Fitting:
     def train(self, share: float = 1.0) -> tuple[MemberModel[Network], History]:
         """Return the raw model, after at most a ``share`` of the epochs."""
         progress, prior = self.progress, self.prior
+        rows, target = self.encoded.rows, self.method.encoding.targets
         method = replace(
             self.method,
             has_prior=bool(prior and prior.is_input),
             trusts_prior=bool(prior and prior.is_needed),
-            first_share=_PRIOR_ROWS / (_PRIOR_ROWS + self.split.train.shape[1]),
+            first_share=prior.first_share(rows, target) if prior else 0.0,
         )
         earlier = self.start.predictor if self.start else None
         sequence = np.random.SeedSequence([progress.seed, progress.n_calls])
@@ -125,7 +122,7 @@ class Fitting:
         weights, history = job.run(self.options.n_jobs)
         if history.ran_out_of_time:
             settings.allowance.overruns.append(type(method).__name__)
-        rows, streamed = self.encoded.rows, earlier if self.streaming else None
+        streamed = earlier if self.streaming else None
         network = method.trained(
             weights, self._as_learned(rows), streamed, forecast_seed
         )

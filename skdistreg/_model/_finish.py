@@ -57,7 +57,9 @@ class Finish:
         if encoded.encoding.monotonic or (target.log_scale and rows.ends is not None):
             return cls(tails=Tails.unbounded(), keeps_order=True)
         weight = np.maximum(rows.weight / rows.weight.max(), 1e-100)
-        return cls(tails=Tails.fit(rows.y[:, 0], weight, target))
+        y, centre = rows.y[:, 0], rows.queries.centre
+        errors = y[:0] if centre is None else y - centre[:, 0]
+        return cls(tails=Tails.fit(y, weight, target, errors))
 
     def apply(self, members: Members, target: TargetEncoding) -> Block:
         """Pool the members, and return to the target's own units."""

@@ -13,6 +13,7 @@ from .._forecast import Members
 
 FARTHEST = 1e4  # in standardised units
 _MOST_ON_BOUNDS = 0.05  # the share of the targets whose mass a shift may blur
+_SELF_TAUGHT = 500  # rows from which a network soon learns what the guide knows
 _OWN_RATE_SD = 0.3  # the prior's, for the share of a method's own rate
 
 
@@ -61,6 +62,19 @@ class Prior:
         assert queries.centre_within is not None
         values = target.from_units(queries.centre_within).clip(-FARTHEST, FARTHEST)
         return (values - self.center) * ~target.constant
+
+    def first_share(self, rows: Rows, target: TargetEncoding) -> float:
+        """Return the share of the prior that a network starts with.
+
+        That is the share of the variance that it explains, and less on many rows, where
+        undoing a poor prior is slower than learning. A shift blurs recurring values.
+        """
+        n = len(rows.weight)
+        if len(np.unique(rows.y[:, 0])) < n / 2 or rows.queries.centre is None:
+            return 0.0
+        left = rows.targets - self.at(rows.queries, target)
+        explained = 1 - left.var(0).sum() / (rows.targets.var(0).sum() + 1e-300)
+        return float(max(explained, 0.0) * _SELF_TAUGHT / (_SELF_TAUGHT + n))
 
     def features(self, queries: Queries, target: TargetEncoding) -> Features:
         """Return the features that the method reads."""

@@ -73,13 +73,19 @@ class Tails:
         return cls(Tail(_SHARE), Tail(_SHARE))
 
     @classmethod
-    def fit(cls, y: Floats, weight: Floats, target: TargetEncoding) -> Self:
+    def fit(
+        cls, y: Floats, weight: Floats, target: TargetEncoding, errors: Floats
+    ) -> Self:
         """Return the tails that taper off beyond the training targets y (n,).
 
-        A logarithmic scale has some room beyond them, which the tails get too.
+        A logarithmic scale has some room beyond them, which the tails get too. The
+        guide's ``errors`` (n,) can show that a tail is light.
         """
         ends = target.log_scale.y if target.log_scale else y
-        lower, upper = (Tail(_SHARE, knee=float(np.max(s * ends))) for s in (-1, 1))
+        lower, upper = (
+            Tail(_SHARE, shape=_shape(s * errors), knee=float(np.max(s * ends)))
+            for s in (-1, 1)
+        )
         bounds, reach = np.r_[target.lower, target.upper], 0.0
         on_bound = y[:, None] == bounds
         if on_bound.any() and np.ptp(y):
@@ -126,6 +132,19 @@ class Tails:
     def labels(n_members: int) -> Ints:
         """Return the member that each appended draw counts for; they take turns."""
         return np.tile(np.arange(len(_MASSES)) % n_members, 2)
+
+
+def _shape(errors: Floats) -> float:
+    """Return the usual Pareto index, or a lower one if the largest errors clearly ask.
+
+    Their index is estimated by the method of moments, and raised by its standard error.
+    """
+    largest = np.unique(np.sort(errors)[len(errors) * 9 // 10 :])
+    if len(largest) < 10:
+        return Tail.shape
+    excess = (largest[1:] - largest[0]) / np.ptp(largest)
+    index = (1 - excess.mean() ** 2 / excess.var()) / 2 + len(excess) ** -0.5
+    return float(np.clip(index, Tail.shape / 10, Tail.shape))
 
 
 def _steps(shape: Floats, room: Floats) -> Floats:

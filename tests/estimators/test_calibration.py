@@ -105,12 +105,16 @@ def test_a_yes_or_no_needs_no_declaration(make):
 @pytest.mark.parametrize("sigma", [0.5, 1.5])
 @pytest.mark.parametrize("name", ["WeightedCRPS", "Pooled"])
 def test_the_tails_survive_the_inverse_of_a_logarithm(make, name, sigma):
-    X, logs = simulate(lambda rng, x: rng.normal(x, sigma), 800)
-    model = TransformedTargetRegressor(make(name), func=np.log, inverse_func=np.exp)
-    dist = predict_dist(model.fit(X, np.exp(logs)), X)
-    ratios = dist.mean() / np.exp(X[:, 0] + sigma**2 / 2)
+    # The mean rests on a few targets in a thousand, so one fit can be far off.
+    ratios = []
+    for seed in range(5):
+        X, logs = simulate(lambda rng, x: rng.normal(x, sigma), 800, seed)
+        own = make(name, random_state=seed)
+        model = TransformedTargetRegressor(own, func=np.log, inverse_func=np.exp)
+        dist = predict_dist(model.fit(X, np.exp(logs)), X)
+        ratios.append(dist.mean() / np.exp(X[:, 0] + sigma**2 / 2))
     assert abs(np.log(np.median(ratios))) < 0.2 * sigma
-    assert np.quantile(ratios, 0.9) < 2.5
+    assert np.median(np.quantile(ratios, 0.9, axis=1)) < 2.5
     assert np.mean(dist.crps(np.exp(logs)) / np.exp(X[:, 0] + sigma**2 / 2)) < 0.8
     inner = model.regressor_.predict_dist(X)
     assert_allclose(inner.expect(np.exp), dist.mean())

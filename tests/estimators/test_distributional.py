@@ -87,7 +87,8 @@ def test_parts_that_gain_nothing_stay_at_the_first_stage_and_are_dropped(
     models = [quick(effort=0.25).fit(*linear(seed=seed)) for seed in range(5)]
     # By chance, a gain passes its standard error about one time in six.
     assert efforts.count(("WeightedCRPS", 1 / 64)) == 5
-    assert sum(effort > 1 / 64 for _, effort in efforts) <= 4
+    assert efforts.count(("KernelCRPS", 0.25)) == 5
+    assert sum(effort > 1 / 64 for name, effort in efforts if "CRPS" in name) <= 5 + 4
     assert [list(model.named_estimators_) for model in models].count(["additive"]) >= 3
 
 

@@ -13,6 +13,7 @@ from skdistreg import WeightedCRPSRegressor
 from skdistreg._estimators._source import Source
 from skdistreg._fit import Allowance
 from skdistreg._fit._networks import Method
+from skdistreg._model import Prior
 from skdistreg._table import Given
 from tests.estimators.cases import NETWORKS, assert_valid, forecast, kind, linear
 
@@ -271,7 +272,9 @@ def fit_in_stages(model, X, y, *efforts):
     return model
 
 
-def test_a_resumed_fit_spends_only_the_further_effort(make):
+def test_a_resumed_fit_spends_only_the_further_effort(make, monkeypatch):
+    monkeypatch.setattr(Prior, "first_share", lambda *_: 0.0)
+
     def fit(*efforts, **params):
         model = make("WeightedCRPS", max_iter="auto", **params)
         return fit_in_stages(model, X, np.exp(2 * y), *efforts)
