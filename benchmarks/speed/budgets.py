@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed.budgets
 
-``n_jobs=2`` is set beside one job on split 0 of the UCI power set, and ``max_time=10``
-gets a million rows of 20 simulated columns. Results are appended to
+``n_jobs=2`` is set beside one job on 20,000 rows of the UCI protein set, and
+``max_time=10`` gets a million rows of 20 simulated columns. Results are appended to
 results/speed_budgets.csv, and are not computed again without ``--again``.
 """
 
@@ -35,7 +35,8 @@ def two_jobs(method: str, most_rows: int) -> Row:
 
     The first fit with two jobs is recorded apart, since it may start the workers.
     """
-    problem = load_split("power", 0)[0]
+    problem = load_split("protein", 0)[0]
+    most_rows = min(most_rows, 20_000)  # enough for a fit of over ten seconds
     X, y = problem.X[:most_rows], problem.y[:most_rows]
     first, two, one = (seconds_to_fit(method, X, y, n_jobs=n) for n in (2, 2, 1))
     return {"rows": len(y), "seconds": two, "reference": one, "first_seconds": first}

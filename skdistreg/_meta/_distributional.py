@@ -38,7 +38,7 @@ _KINDS: dict[str, type[MethodRegressor]] = {
     "neighbors": NeighborsCRPSRegressor,
     "kernel": KernelCRPSRegressor,
 }
-_FULL_OUTPUTS = 32  # beyond which each output gets less effort
+_FULL_OUTPUTS = 3  # more outputs share the effort that so many get
 _PREFERENCE = 1.0  # the rows' worth of evidence that the additive model starts with
 
 
@@ -185,8 +185,8 @@ feature_names_in_ : ndarray of shape (n_features,)
     def _with_outputs(self, plan: PoolPlan, source: Source) -> PoolPlan:
         """Fit the plan's first part, whose own parts forecast an output each."""
         first, support = plan.parts["outputs"], source.dataset(plan.declared).support
-        share = min(_FULL_OUTPUTS / len(support.lower), 1.0) ** 2
-        kind = DistributionalRegressor if share > 0.1 else AdditiveRegressor
+        share = min(_FULL_OUTPUTS / len(support.lower), 1.0)
+        kind = DistributionalRegressor if share >= 0.03 else AdditiveRegressor
         like = partial(
             first.estimator._like_this, kind, effort=share * self.effort, n_jobs=None
         )

@@ -36,8 +36,7 @@ class Stages:
         allowance = self.source.allowance
         # The rest of the time is for mixing and calibration.
         self._allowed = allowance.within(0.85 * allowance.seconds_left())
-        efforts = (allowance.effort / _STEP**k for k in (2, 1))
-        first = next((e for e in efforts if e >= _LEAST_EFFORT), allowance.effort)
+        first = min(max(allowance.effort / _STEP**2, _LEAST_EFFORT), allowance.effort)
         self._fit(list(self.plan.parts), first)
         self._raise_efforts()
         return self._plan().combine(self.source, list(self._fitted.values()), finish)
@@ -66,7 +65,7 @@ class Stages:
             if (_STEP - 1) * self._seconds[last] > self._allowed.seconds_left():
                 self.was_cut_short = True
                 return
-            self._fit([last], _STEP * self._efforts[last])
+            self._fit([last], min(_STEP * self._efforts[last], ceiling))
 
     def _plan(self) -> PoolPlan:
         return replace(self.plan, parts={k: self.plan.parts[k] for k in self._fitted})
