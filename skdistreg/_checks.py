@@ -38,6 +38,11 @@ def check_count(
     return int(value)
 
 
+def is_missing(value: object) -> bool:
+    """Tell whether a cell is None, NaN or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
 def read_array(values: object, name: str) -> NDArray:
     """Return an array of any type, unless converting it would hide missing values."""
     if sparse.issparse(values):
@@ -60,6 +65,8 @@ def check_finite(values: ArrayLike, name: str, gaps: bool = False) -> Floats:
     try:
         if np.iscomplexobj(array):
             raise ValueError("Complex data not supported")
+        if array.dtype == object:
+            array = np.where(np.vectorize(is_missing, [bool])(array), np.nan, array)
         array = np.asarray(array, dtype=np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}.") from error

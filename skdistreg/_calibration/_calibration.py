@@ -183,7 +183,9 @@ class Calibration:
     def _draws(self, block: Block) -> Draws:
         if block.n_outputs == 1:
             return self._recalibrated(block).draws()
-        maps = [self._level_map(block, j) for j in range(block.n_outputs)]
+        # The draws' masses on the bounds may differ from the exact ones.
+        draws = Draws.of(block.atoms(joint=True), block)
+        maps = [self._level_map(draws, j) for j in range(block.n_outputs)]
         return recalibrate_draws(block, maps, self.smoothing)
 
 

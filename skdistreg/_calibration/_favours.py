@@ -56,7 +56,11 @@ def _of_output(
     cells = Favours(bounds[finite], np.array([False, True])[finite], np.ones(0))
     is_touched = np.isin(np.arange(finite.sum() + 1), cells.cell_of(y))
     logs = _fit_logs(held, cells, then)[0] * (not training.in_time_order)
-    return replace(cells, factors=np.where(is_touched, np.exp(logs), _SHUNNED))
+    shunned = np.full(len(logs), _SHUNNED)
+    if then:  # a map that widens the tails would bring the masses back
+        low, high = then.inverse(np.array([_SHUNNED, 1 - _SHUNNED]))
+        shunned[[0, -1]] = np.clip([low, 1 - high], _SHUNNED**3, _SHUNNED)
+    return replace(cells, factors=np.where(is_touched, np.exp(logs), shunned))
 
 
 def lattice_step(y: Floats) -> float:

@@ -39,6 +39,7 @@ from ..distributions._internal import (
     combine,
     concatenate,
     confine,
+    first_block,
     map_blocks,
 )
 from ._held_out import CrossFit, aligned, forecast_rows
@@ -277,10 +278,11 @@ def _with_own_outputs(
     """Leave those outputs to the first part that it forecasts better than the mixture.
 
     That can blur a thin curve, so some output must gain more than the joint score
-    loses.
+    loses. But only the first part knows the bounds on which an output piles up.
     """
     rows = np.flatnonzero(known.all(axis=1))[: joint_rows(held[0])]
-    mixture = replace(mixture, own=[])
+    has_bounds = _has_own_bounds(first_block(held[0].dist))
+    mixture = replace(mixture, own=np.flatnonzero(has_bounds).tolist())
     held, known = [part.take(rows) for part in held], known[rows]
     if (mixed := _mixed(held, known, mixture)) is None:
         return replace(mixture, own=list(range(held[0].rows.y.shape[1])))
@@ -289,11 +291,20 @@ def _with_own_outputs(
         np.sum(weight * collect_at(h.dist, _crps_of_outputs, y, y.shape[1]), axis=0)
         for h in (held[0], mixed)
     )
-    ranking = replace(mixture, own=np.flatnonzero(own <= pooled).tolist())
-    if not ranking.own or (ranked := _mixed(held, known, ranking)) is None:
+    ranking = replace(
+        mixture, own=np.flatnonzero(has_bounds | (own <= pooled)).tolist()
+    )
+    if ranking.own == mixture.own or (ranked := _mixed(held, known, ranking)) is None:
         return ranking
     harm = KEENNESS * joint_change(mixed, ranked).share
     return mixture if np.all(pooled <= (1 + harm) * own) else ranking
+
+
+def _has_own_bounds(block: Block) -> Bools:
+    """Tell for each output whether it has a bound that the joint forecast lacks."""
+    joint, k = block.support, block.n_outputs
+    pairs = ((block.marginal(j).support, joint.marginal(j)) for j in range(k))
+    return np.ravel([(a.lower > b.lower) | (a.upper < b.upper) for a, b in pairs])
 
 
 def _crps_of_outputs(block: Block, y: Floats) -> Floats:

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from .._checks import Bools, Floats
+from .._checks import Bools, Floats, is_missing
 from ._reading import Column, Labels, Table
 
 MeasureKind = Literal["number", "date", "duration", "empty"]
@@ -168,7 +168,7 @@ def time_zones(column: Column, table: Table, j: int) -> set[bool]:
     return {
         getattr(moment, "tzinfo", None) is not None
         for moment in moments
-        if not _is_missing(moment)
+        if not is_missing(moment)
     }
 
 
@@ -212,7 +212,7 @@ def by_key(codes: NDArray[np.integer], levels: Sequence[object], title: str) -> 
 
 def _key(value: object, title: str) -> str | None:
     """Spell a category so that equal values of any type agree; None if missing."""
-    if _is_missing(value):
+    if is_missing(value):
         return None
     if _is_text(value):
         return _text(value)
@@ -235,7 +235,7 @@ def _measure(value: object, kind: str) -> float | None:
     """Return one object as a number of the given kind, or None if it is not one."""
     if _is_text(value):
         return measure_text(_text(value).strip(), kind)
-    if _is_missing(value):
+    if is_missing(value):
         return math.nan
     if isinstance(value, np.datetime64 | np.timedelta64):
         matches = _KIND_OF_DTYPE[value.dtype.kind] == kind
@@ -296,10 +296,6 @@ def _is_text(value: object) -> TypeGuard[str | bytes]:
 
 def _text(value: str | bytes) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def _is_missing(value: object) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def find_zone(column: Column, table: Table, j: int) -> str | None:

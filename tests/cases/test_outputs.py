@@ -332,4 +332,53 @@ def test_no_output_has_a_mass_on_a_bound_that_its_targets_never_touch(kind):
     y = np.exp(0.7 * X + noise + 0.5 * noise[:, ::-1])
     model = kind(target_bounds=(0, None), max_iter=10, random_state=0)
     dist = model.fit(X, y).predict_dist(X[:200])
-    assert dist.cdf(0).mean(axis=0).max() < 0.005
+    assert dist.cdf(0).mean(axis=0).max() < 0.001
+
+
+@pytest.mark.parametrize("digits", [0, 2])
+@pytest.mark.parametrize("name", ["Distributional", "MDN"])
+def test_rounded_percentages_add_up_as_nearly_as_the_targets(quick, rng, name, digits):
+    X, Y = shares(200, rng)
+    model = quick() if name == "Distributional" else small(name)
+    totals = model.fit(X, Y.round(digits)).sample(X[:20], 200, 0).sum(axis=2)
+    assert_allclose(totals, 100, atol=2.5 * 10**-digits)
+    assert totals.std() == pytest.approx(Y.round(digits).sum(axis=1).std(), rel=0.25)
+
+
+def test_one_absurd_row_does_not_break_a_total(quick, rng):
+    X, Y = shares(200, rng)
+    Y[7] = [1e6, 100 - 1e6, 0, 0]
+    Y[9, 0] += 10
+    with pytest.warns(UserWarning, match="moved to the edge"):
+        model = quick().fit(X, Y)
+    assert_allclose(model.sample(X[:20], 200, 0).sum(axis=2), 100)
+
+
+@pytest.mark.parametrize("is_start_known", [False, True])
+def test_a_short_event_keeps_its_length(quick, rng, is_start_known):
+    X = rng.uniform(0, 1, (700, 2))
+    start = 1.7e9 + 1e8 * (X[:, 0] if is_start_known else rng.random(700))
+    length = 300 + 100 * X[:, 1] + 40 * rng.normal(size=700)
+    model = quick().fit(X[:300], np.c_[start, start + length][:300])
+    levels = model.predict_dist(X[300:]).combine_outputs([-1, 1]).cdf(length[300:])
+    assert 0.83 < np.mean(np.abs(levels - 0.5) <= 0.45) < 0.97
+
+
+def test_an_output_keeps_its_evident_bound_beside_a_joint_model(device, rng):
+    X, side = rng.uniform(-1, 1, (400, 2)), rng.uniform(-1, 1, 400)
+    Y = np.c_[side, np.square(side) - 0.2 + 0.03 * rng.normal(size=400)]
+    Y[:, 1] = Y[:, 1].clip(0)
+    model = sk.DistributionalRegressor(effort=0.1, random_state=0, device=device)
+    draws = model.fit(X, Y).sample(X[:50], 200, 0)[..., 1]
+    assert {"mixture", "network"} & model.named_estimators_.keys()
+    assert draws.min() == 0
+    assert np.mean(draws == 0) == pytest.approx(np.mean(Y[:, 1] == 0), abs=0.05)
+
+
+def test_nullable_targets_are_read_as_floats(quick):
+    X, Y = walk(40, 2)
+    Y = with_gaps(Y, 0.1)
+    nullable = pd.DataFrame(Y).astype("Float64")
+    model = quick().fit(X, nullable)
+    assert_array_equal(model.predict(X), quick().fit(X, Y).predict(X))
+    assert model.score_crps(X, nullable) == model.score_crps(X, Y)
