@@ -111,10 +111,9 @@ class Calibration:
             return cls()
         favoured = cls(favours=[] if only_stretches else fit_favours(held))
         raw, held = held, held.map(favoured.apply)
-        ranges = held.ranges()
-        if is_exact:  # a rating stands for all the values that round to it
-            steps = np.array([lattice_step(y) for y in training.y.T])
-            ranges = ranges + steps[:, None] * [-0.499, 0.499]
+        # A rating stands for all the values that round to it.
+        steps = np.array([is_exact * lattice_step(y) for y in training.y.T])
+        ranges = held.ranges() + steps[:, None] * [-0.499, 0.499]
         scores = collect_at(held.dist, score_ranges, ranges, k, 2)
         totals: list[Totals] = []
         if is_exact and not (training.in_time_order or only_stretches):
@@ -131,14 +130,11 @@ class Calibration:
         ]
         favours = favoured.favours and fit_favours(raw, maps)
         calibration, support = cls(maps, favours=favours), block.support
-        is_amount = k == 1 and (support.lower.item(), support.upper.item()) == (
-            0,
-            np.inf,
-        )
-        if totals and is_amount and not (support.integer or training.has_exposure):
-            rows = (raw.for_totals or raw).first(MOST_ROWS)
-            mean = rows.shares @ rows.map(calibration.apply).whole.mean().ravel()
-            calibration = replace(calibration, stretch=totals[0].stretch(float(mean)))
+        is_amount = k == 1 and np.all((support.lower == 0) & (support.upper == np.inf))
+        is_fixed = support.integer or steps.any() or training.has_exposure
+        if totals and is_amount and not is_fixed:
+            rows = (raw.for_totals or raw).first(MOST_ROWS).map(calibration.apply)
+            calibration = replace(calibration, stretch=totals[0].stretch(rows))
         if block.discrete and is_exact:
             some = raw.first(_SMOOTHING_ROWS)
             likelihoods = collect_at(

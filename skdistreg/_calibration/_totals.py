@@ -74,12 +74,21 @@ class Totals:
             quantiles, float(wanted), float(tolerance), float(-mean / unit), float(unit)
         )
 
-    def stretch(self, mean: float) -> float:
-        """Return the factor on a positive target that mends its forecasts' ``mean``."""
-        total, wanted, slack = mean / self.unit, self.wanted - self.zero, self.tolerance
+    def stretch(self, held: HeldOutForecast) -> float:
+        """Return the factor on a positive target that mends its forecasts' total.
+
+        It moves a usual row by a small part of its own spread at most, since the total
+        of sharp forecasts is off by the errors of a few rows, and not of all.
+        """
+        means = held.whole.mean().ravel()
+        total, wanted = held.shares @ means / self.unit, self.wanted - self.zero
         if not min(total, wanted) > 0:
             return 1.0
-        return float(np.clip(total, wanted - slack, wanted + slack) / total)
+        factor = total.clip(wanted - self.tolerance, wanted + self.tolerance) / total
+        if factor == 1:
+            return 1.0
+        most = 1 + 0.2 * np.median(held.whole.std().ravel() / (means + 1e-300))
+        return float(np.clip(factor, 1 / most, most))
 
     def misfit(self, level_map: ProbitMap) -> Floats:
         """Return how far the average is off, in nats, under each curve of a map."""

@@ -40,9 +40,11 @@ def follow_guide(
     values = some.values + shift[:, None, None]
     if not members.standardised:
         values = target.to_units(values)
-        if encoding.guide.leads:  # a remembered mass stays on its bound
-            on_bound = (given.values == target.lower) | (given.values == target.upper)
-            values = np.where(on_bound, given.values, values)
+        if encoding.guide.leads:
+            # Remembered values may recur. They stay on a bound, or for a slight change.
+            is_slight = (np.abs(shift) < 0.1 * some.deviation()) & (ratio < 1)
+            stays = (given.values == target.lower) | (given.values == target.upper)
+            values = np.where(stays | is_slight[:, None, None], given.values, values)
     result = members.map(np.array)
     result.values[novel] = values
     if result.scales is not None:

@@ -73,7 +73,8 @@ class Prior:
         if len(np.unique(rows.y[:, 0])) < n / 2 or rows.queries.centre is None:
             return 0.0
         left = rows.targets - self.at(rows.queries, target)
-        explained = 1 - left.var(0).sum() / (rows.targets.var(0).sum() + 1e-300)
+        unexplained, whole = (float(a.var(0).sum()) for a in (left, rows.targets))
+        explained = 1 - unexplained / whole if whole else 0.0
         return float(max(explained, 0.0) * _SELF_TAUGHT / (_SELF_TAUGHT + n))
 
     def features(self, queries: Queries, target: TargetEncoding) -> Features:

@@ -6,7 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from skdistreg import AdditiveRegressor, DeepEnsembleRegressor, MDNRegressor
+from skdistreg import (
+    AdditiveRegressor,
+    DeepEnsembleRegressor,
+    MDNRegressor,
+    NeighborsCRPSRegressor,
+)
 from tests.additive.helpers import held_out
 from tests.cases.helpers import days, pit_coverage
 
@@ -120,3 +125,10 @@ def test_a_lone_network_on_few_rows_is_not_far_behind_a_line(kind):
     y = X @ np.linspace(1, 2, 6) + 0.2 * rng.normal(size=440)
     model = kind(random_state=0).fit(X[:40], y[:40])
     assert model.score_crps(X[40:], y[40:]) < 0.3  # the truth has 0.11
+
+
+def test_a_row_number_leaves_recurring_prices_in_place(rng):
+    X = np.c_[rng.normal(size=(600, 2)), np.arange(600)]
+    y = np.array([0.99, 1.39, 1.46, 1.49])[rng.binomial(3, expit(X[:, 0]))]
+    model = NeighborsCRPSRegressor(random_state=0).fit(X[:300], y[:300])
+    assert np.isin(model.sample(X[300:], 50, 0), y).mean() > 0.9

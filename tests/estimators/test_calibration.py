@@ -9,9 +9,12 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 
 from skdistreg import ForecasterMixin, PooledRegressor, predict_dist
+from skdistreg._calibration import Calibration, HeldOutForecast, TrainingTargets
 from skdistreg._estimators._source import Source
 from skdistreg._table import Given
+from skdistreg._table._observed import Observed
 from skdistreg.distributions import Distribution
+from skdistreg.distributions._internal import Support, confine
 from skdistreg.metrics import crps_skill_scorer
 from tests.estimators.cases import KERNEL, TWINS, linear, thorough
 
@@ -312,3 +315,17 @@ def test_a_pool_does_not_overrate_frequent_rows(make):
     held = pool.__skdistreg_fit__(Source(Given(X, y), None, "Pool", 0))
     share = np.average(held.rows.y[:, 0] == 0, weights=held.shares)
     assert share == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_few_large_errors_do_not_stretch_all_sharp_forecasts(rng):
+    means, weight = rng.uniform(1, 10, (100, 1)), np.ones(100)
+    y = means + 0.01 * rng.normal(size=(100, 1))
+    y[:3] += 8
+    draws = means + 0.01 * stats.norm.ppf(np.linspace(0.005, 0.995, 100))
+    held = HeldOutForecast(
+        dist=Distribution.from_draws(draws),
+        rows=Observed(np.arange(100), y, weight, None, None),
+        training=TrainingTargets(y=y, weight=weight, are_sampled=True),
+    ).map(lambda block: confine(block, Support(lower=0)))
+    medians = held.map(Calibration.fit(held).apply).dist.median()
+    assert_allclose(medians, means[:, 0], atol=0.02)

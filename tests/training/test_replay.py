@@ -135,7 +135,8 @@ def test_a_recorded_step_trains_as_an_eager_one(monkeypatch, name, params, n_out
 
 @pytest.mark.parametrize("refuses", [False, True])
 def test_a_step_is_recorded_again_when_a_member_stops(monkeypatch, refuses):
-    X, y = linear(60, noise=2)
+    X, y = linear(200, noise=0.5)
+    y += 4 * X[:, 0] * X[:, 1]  # which the members take some epochs to learn
     params = {"n_members": 5, "n_iter_no_change": 2, "max_iter": 40, "batch_size": 16}
     model = small("WeightedCRPS", device="cpu", **params)
     expected = model.fit(X, y).predict(X)
