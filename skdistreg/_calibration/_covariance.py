@@ -15,10 +15,8 @@ def covariance(errors: Floats, weight: Floats) -> Floats:
     """
     rows = errors * np.sqrt(weight / weight.sum())[:, None]
     sd = np.linalg.norm(rows, axis=0) + 1e-150
-    rows, shares = (
-        rows / sd,
-        np.array([0.0, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0]),
-    )
+    rows = rows / sd
+    shares = np.array([0.0, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0])
     whole, costs = rows.T @ rows, np.zeros(len(shares))
     for fold in range(4 * (len(sd) > 2)):  # two outputs are their own tree
         new = rows[fold::4].T @ rows[fold::4]

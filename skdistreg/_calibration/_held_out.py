@@ -110,10 +110,8 @@ class HeldOutForecast:
         ensemble = (
             None if self.ensemble is None else map_blocks(self.ensemble, function)
         )
-        dist, more = (
-            map_blocks(self.dist, function),
-            self.for_totals and self.for_totals.map(function),
-        )
+        dist = map_blocks(self.dist, function)
+        more = self.for_totals and self.for_totals.map(function)
         return replace(self, dist=dist, ensemble=ensemble, for_totals=more)
 
     def ranges(self) -> Floats:

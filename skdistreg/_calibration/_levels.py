@@ -115,10 +115,8 @@ class _Curves(Curve):
 def _likelihood_of(scores: Floats) -> Callable[[_Curves], Floats]:
     """Return the function that gives the rows' log-likelihoods under each curve."""
     low, high = scores.T
-    low, high = (
-        np.where(low < -FARTHEST, -np.inf, np.minimum(low, FARTHEST)),
-        np.where(high > FARTHEST, np.inf, np.maximum(high, -FARTHEST)),
-    )
+    low = np.where(low < -FARTHEST, -np.inf, np.minimum(low, FARTHEST))
+    high = np.where(high > FARTHEST, np.inf, np.maximum(high, -FARTHEST))
     is_point = high - low < 1e-4
     points, ends = low[is_point], np.stack([low, high])[:, ~is_point].clip(-30, 30)
 

@@ -127,11 +127,9 @@ class Mixer:
         # An ensemble lacks the noise of its single members, which is theirs alone.
         form[:, range(p), range(p)] *= gains
         least = shares @ np.where(known, form.diagonal(0, 1, 2), np.inf).min(1)
-        self.form, self.known, self.preference = (
-            form / (least + 1e-300),
-            known,
-            preference,
-        )
+        self.form = form / (least + 1e-300)
+        self.known = known
+        self.preference = preference
         self.unit = float(least)
         self.shares, self.counts = shares, shares * first.n_effective
         self.keenness = KEENNESS if self.is_joint else 1.0

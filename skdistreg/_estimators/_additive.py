@@ -115,10 +115,8 @@ class AdditiveRegressor(MethodRegressor[AdditiveModel], MonotonicParameters):
         # Its spread and shape are those of left-out errors already. These rows, unlike
         # the held ones, depend neither on the seed nor on X_val.
         order = np.random.RandomState(0).permutation(encoded.rows.n_parts.sum())
-        model, rows = (
-            AdditiveModel(guided=encoded.encoding),
-            HeldOut.of_folds(encoded, order[None]),
-        )
+        model = AdditiveModel(guided=encoded.encoding)
+        rows = HeldOut.of_folds(encoded, order[None])
         return Calibration(favours=fit_favours(model.forecast_held_out(rows, encoded)))
 
     def _model_from_state(self, state: Mapping[str, object]) -> AdditiveModel:

@@ -150,10 +150,8 @@ device_ : str
     ) -> HeldOutForecast | None:
         """Fit, and return the forecasts of the held-out rows; see `FitsFromSource`."""
         checked_parameters(self)
-        max_time, declared = (
-            getattr(self, "max_time", None),
-            self.__skdistreg_declared__(),
-        )
+        max_time = getattr(self, "max_time", None)
+        declared = self.__skdistreg_declared__()
         with each_warning_once():
             source = source.within(max_time, self._encode, declared.in_time_order)
             encoded = self.__skdistreg_prepare__(source)
@@ -161,10 +159,8 @@ device_ : str
         if max_time and source.allowance.overruns:
             warn_of_time_limit(source.owner, max_time)
         at_random = not encoded.in_time_order and encoded.validation is None
-        model, held = (
-            replace(outcome.model, validated_at_random=at_random),
-            outcome.held,
-        )
+        model = replace(outcome.model, validated_at_random=at_random)
+        held = outcome.held
         if held and (finish or model.encoding.n_outputs > 1):
             model = replace(model, calibration=self._calibration(held, encoded))
             held = held.map(model.calibration.apply)

@@ -156,10 +156,8 @@ class PoolPlan:
     ) -> FittedPool:
         """Weigh the fitted parts, and calibrate if the pool is to ``finish``."""
         (models, free), encodings = zip(*fitted, strict=True), self.prepare(source)
-        mixture, kept = (
-            self.fixed or Mixture.equal(len(models)),
-            list(range(len(models))),
-        )
+        mixture = self.fixed or Mixture.equal(len(models))
+        kept = list(range(len(models)))
         calibration, forecast = Calibration(), None
         if found := self._held_out(source, models, free):
             held, known = found

@@ -74,10 +74,8 @@ class Stages:
         """Fit some parts side by side, or carry on with one."""
         allowed = replace(self._allowed, effort=effort, report=None, overruns=[])
         allowed = replace(allowed, resumes=names[0] in self._fitted)
-        whole, parts = (
-            replace(allowed, effort=self.source.allowance.effort),
-            self.plan.parts,
-        )
+        whole = replace(allowed, effort=self.source.allowance.effort)
+        parts = self.plan.parts
         own = {k: whole if k in self.complete else allowed for k in names}
         jobs = (
             partial(_timed, parts[k], self.source.allowing(own[k]), k != names[0])

@@ -99,10 +99,8 @@ class HeldOut:
         if queries.at_usual_exposure is not None:
             rate = model.own_rate(held.members(model, queries.at_usual_exposure)[0])
             if model.rate and queries.effects and not model.encoding.monotonic:
-                own, additive = (
-                    queries.effects.exposure * rate,
-                    model.additive_mean(queries),
-                )
+                own = queries.effects.exposure * rate
+                additive = model.additive_mean(queries)
                 arrays = own[:, 0], additive[:, 0], held.rows.observed.y[:, 0]
                 model = replace(model, rate=RateBlend.fit(*arrays, held.rows.weight))
         if held.owner is not None and held.places is not None:

@@ -46,10 +46,8 @@ def fit_kernel(
         encoding, rows, max(round(root * options.max_candidates), 2), rng
     )
     sample = sample.without_outliers(sample.known.targets)
-    tuning, planned = (
-        Tuning(sample, options.n_members, rng),
-        max(round(root * options.max_iter), 1),
-    )
+    tuning = Tuning(sample, options.n_members, rng)
+    planned = max(round(root * options.max_iter), 1)
     _tune(tuning, planned, allowance, options.verbose)
     n_steps, parts = tuning.descent.count, sample.trusted_parts()
     root = min(root * n_steps / planned, 1.0)

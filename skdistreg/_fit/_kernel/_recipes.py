@@ -55,11 +55,9 @@ class Recipe:
 
     def unknowns(self, columns: Columns) -> dict[str, Unknown]:
         """Return what `as_weights` reads. Those that the process lacks stay put."""
-        d, c, r = (
-            len(columns.center),
-            len(columns.directions),
-            len(columns.ramp_columns),
-        )
+        d = len(columns.center)
+        c = len(columns.directions)
+        r = len(columns.ramp_columns)
         scale, rank_share, smooth, rough, noise, pace = (
             (0.75, -6, 0, -3.5, -5.5, 2.5) if self.exact else (0, 0, -0.3, -1, -2.5, 1)
         )

@@ -39,10 +39,8 @@ class Sample:
         targets = encoding.targets.from_units(rows.y)[:, 0].clip(-1e6, 1e6)
         weight = rows.weight / rows.weight.max()
         weight = np.maximum(weight * rows.n_parts.sum() / weight.sum(), LEAST_PRECISION)
-        copies, group = (
-            weight * (kept.duplicates[order] / rows.weight),
-            np.arange(len(order)),
-        )
+        copies = weight * (kept.duplicates[order] / rows.weight)
+        group = np.arange(len(order))
         if rows.group is not None:
             copies, group = 0 * copies, np.unique(rows.group, return_inverse=True)[1]
         known = TrainingSet(table, targets, weight, copies, group)
