@@ -55,7 +55,7 @@ def measure(model: Any, case: Case) -> dict[str, float]:
     rng = np.random.default_rng(1000)
 
     def mass(dist: Distribution) -> Floats:
-        return dist.cdf(end) - dist.cdf(np.nextafter(end, -np.inf))
+        return dist.cdf(end) - dist.cdf(end - 1e-12 * (1 + abs(end)))
 
     pit, crps, masses, means = answers(
         model,

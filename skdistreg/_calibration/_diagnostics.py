@@ -20,7 +20,7 @@ from ..distributions._internal import (
     sum_outputs,
 )
 from ._change import Change
-from ._held_out import HeldOutForecast, TrainingTargets
+from ._held_out import HeldOutForecast
 from ._ranks import score_ranges
 
 _COVERAGE = 0.9
@@ -77,11 +77,8 @@ class Diagnostics:
         noise = math.sqrt(_COVERAGE * (1 - _COVERAGE) / n)
         if coverage < _COVERAGE - _LOW_COVERAGE - sure * noise:
             faults.append(f"its 90% intervals cover {coverage:.0%} of the targets")
-        if (
-            is_exact
-            and shares @ (ignoring := _crps_ignoring_x(ranges[..., 0], held.training))
-            > 0
-        ):
+        ignoring = _crps_ignoring_x(ranges[..., 0], held) if is_exact else 0 * shares
+        if shares @ ignoring > 0:
             change = Change.between(ignoring, crps, shares)
             skill = -change.share
             if change.share - sure * change.error > _WORSE_CRPS:
@@ -143,8 +140,9 @@ def _inside(block: Block, ranges: Floats) -> Floats:
     return np.where(width > 1e-9, inside, low == low.clip(*ends))
 
 
-def _crps_ignoring_x(y: Floats, training: TrainingTargets) -> Floats:
+def _crps_ignoring_x(y: Floats, held: HeldOutForecast) -> Floats:
     """Return the scores (n,) of forecasting each row by all the training targets."""
+    training = held.training
     values, weight = training.y, training.weight / training.weight.max()
     if y.shape[1] == 1:
         scores = marginal_crps(y[:, 0], values[:, 0], weight)
@@ -152,8 +150,9 @@ def _crps_ignoring_x(y: Floats, training: TrainingTargets) -> Floats:
         values, weight = values[:_JOINT_ROWS], weight[:_JOINT_ROWS] + 1e-100
         dist = Distribution.from_draws(values[None], weight[None])
         scores = dist[np.zeros(len(y), np.intp)].crps(y)
-    # A row that is among the training rows would help its own forecast.
-    own = training.are_sampled / max(len(values), 2)
+    # A row that is among the training rows would help its own forecast. Repeated rows
+    # were merged there, so the held-out ones may be more.
+    own = training.are_sampled / max(len(values), len(y), 2)
     return scores / (1 - own) ** 2
 
 

@@ -26,6 +26,12 @@ def test_a_yes_or_no_gets_the_share_of_its_category(every, rng):
     assert model.diagnostics_.crps_skill < 0.3  # the truth has 0.22
 
 
+def test_repeated_rows_show_no_skill_on_noise(rng):
+    X, y = rng.integers(3, size=(3000, 1)), rng.integers(2, size=3000)
+    model = AdditiveRegressor(target_bounds=(0, 1), integer_target=True).fit(X, y)
+    assert model.diagnostics_.crps_skill == pytest.approx(0, abs=0.01)
+
+
 def test_the_guide_does_not_tell_the_targets_of_one_cell_apart(rng):
     X = pd.DataFrame({"kind": rng.choice(list("abc"), 900)})
     y, (_, guide) = held_out(AdditiveRegressor(), X, 1.0 * (rng.random(900) < 0.3))
@@ -55,7 +61,8 @@ def test_counts_that_are_rounded_to_fives_heap_there(every, rng):
     X = rng.normal(size=(800, 2))
     y = np.rint(np.exp(2.7 + 0.4 * X[:, 0] + 0.5 * rng.normal(size=800)))
     y = np.where(rng.random(800) < 0.7, 5 * np.rint(y / 5), y)
-    dist = every(integer_target=True).fit(X, y).predict_dist(X[:200])
+    model = every(integer_target=True).fit(X, y)
+    dist = model.predict_dist(rng.normal(size=(200, 2)))
     assert dist.expect(lambda y: y % 5 == 0).mean() == pytest.approx(0.76, abs=0.08)
 
 

@@ -79,8 +79,9 @@ def test_the_means_of_claims_add_up_to_their_total(make, name):
     model = make(name, **params.get(name, {"max_iter": 4, "n_members": 5}), **POSITIVE)
     # A model that recalls its training rows gets others, with the same risks.
     is_local = name in (KERNEL, "NeighborsCRPS", "Pooled")
-    dist = model.fit(X, y).predict_dist(X * [1, -1] if is_local else X)
-    assert dist.mean().sum() == pytest.approx(y.sum(), rel=0.05)
+    others = np.c_[np.tile(X[:, 0], 4), simulate(claims, 6000, seed=1)[0][:, 1]]
+    dist = model.fit(X, y).predict_dist(others if is_local else X)
+    assert dist.mean().mean() == pytest.approx(y.mean(), rel=0.05)
     assert dist.cdf(0).mean() == pytest.approx(np.mean(y == 0), abs=0.02)
 
 

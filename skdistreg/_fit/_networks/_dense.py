@@ -45,7 +45,8 @@ class _DenseBudget(Budget):
 class _ClipSoftly(torch.autograd.Function):
     """Clip points, and still let one that lies beyond a bound be drawn back in.
 
-    Each member has a single point, which would otherwise be stuck there for good.
+    Each member has a single point, which would otherwise be stuck there for good. A
+    point may also be pushed a little way out, or it would hover just inside the bound.
     """
 
     @staticmethod
@@ -57,7 +58,8 @@ class _ClipSoftly(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         (excess,) = ctx.saved_tensors
-        return gradient * (gradient * excess >= 0), None, None
+        passes = (gradient * excess >= 0) | (excess.abs() < 0.5)
+        return gradient * passes, None, None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
