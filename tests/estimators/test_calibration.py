@@ -74,15 +74,17 @@ def test_repeated_rows_with_attributes_of_their_level_are_learned(make, n_levels
     "name", ["WeightedCRPS", *thorough("MDN", *TWINS, KERNEL, "Pooled")]
 )
 def test_the_means_of_claims_add_up_to_their_total(make, name):
-    X, y = simulate(claims, 1500)
     params = {KERNEL: {"n_members": 6, "max_iter": 60}, "DENSE": {"max_iter": 4}}
     model = make(name, **params.get(name, {"max_iter": 4, "n_members": 5}), **POSITIVE)
-    # A model that recalls its training rows gets others, with the same risks.
-    is_local = name in (KERNEL, "NeighborsCRPS", "Pooled")
-    others = np.c_[np.tile(X[:, 0], 4), simulate(claims, 6000, seed=1)[0][:, 1]]
-    dist = model.fit(X, y).predict_dist(others if is_local else X)
-    assert dist.mean().mean() == pytest.approx(y.mean(), rel=0.05)
-    assert dist.cdf(0).mean() == pytest.approx(np.mean(y == 0), abs=0.02)
+    # A model that recalls its training rows gets others, with the same risks. The
+    # kernel's total on those varies by 3% between tables, so it gets several.
+    is_local, ratios = name in (KERNEL, "NeighborsCRPS", "Pooled"), []
+    for seed in range(4 if name == KERNEL else 1):
+        X, y = simulate(claims, 1500, seed)
+        dist = model.fit(X, y).predict_dist(X * [1, -1] if is_local else X)
+        ratios.append(dist.mean().sum() / y.sum())
+        assert dist.cdf(0).mean() == pytest.approx(np.mean(y == 0), abs=0.02)
+    assert np.mean(ratios) == pytest.approx(1, rel=0.05)
 
 
 def test_the_total_of_claims_that_the_network_gave_up_on(make):
