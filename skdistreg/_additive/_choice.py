@@ -187,6 +187,7 @@ def choose(task: Task) -> Form:
 
 def _best(losses: dict[int, Floats], weight: Floats) -> int:
     """Return the key of the first losses, unless others are clearly smaller."""
+    losses = {i: own for i, own in losses.items() if not np.isnan(own).any()} or losses
     first = next(iter(losses.values()))
     return min(losses, key=lambda i: _excess(losses[i] - first, weight, _MARGIN))
 

@@ -122,7 +122,9 @@ def fit_amounts(task: Task, rounds: int) -> Solution:
     if problem.is_monotonic and problem.y.min() < 0:
         return _fit_refunds_apart(task, rounds)
     y, weight, (link, base) = problem.y, problem.evidence, _log_link(problem)
-    has_zeros, ratio = bool(np.any(y == 0)), y / base
+    # A refund would draw its own mean towards 0 without end, so it only lowers the sum.
+    has_zeros, ratio = bool(np.any(y == 0)), y.clip(0.0) / base
+    ratio *= weight @ y / (weight @ y.clip(0.0))
     relative = problem.exposures / problem.exposures.mean()
 
     def precision(location: Floats) -> Floats:
@@ -166,7 +168,9 @@ def fit_amounts(task: Task, rounds: int) -> Solution:
     spread, log_sd = fitter.fit(scoring, constant_base(np.log(sd)), 1 + rounds)
     standard = (errors / np.sqrt(np.exp(2 * log_sd) + held_out.variance))[rows]
     shape = blend_shape(SCORES, standard, weight[rows], 1.0)
-    refunds = _in_equal_parts((y / size)[refunded])
+    # Measured against a tiny size, one refund would be huge in every other row.
+    usual = np.median(size[y > 0])
+    refunds = _in_equal_parts((y / np.maximum(size, usual))[refunded])
     refund_share = weight @ refunded / (weight @ (y != 0))
     floor_share = weight @ ((y == floor) & (y > 0)) / (weight @ (y > 0))
     return Solution(

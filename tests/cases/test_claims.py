@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.special import expit
 
 from skdistreg import AdditiveRegressor, censored_target
 from tests.cases.helpers import coverage, width
@@ -147,3 +148,15 @@ def test_claims_report_the_error_of_their_mean(make, rng, params):
     y = rng.gamma(rng.poisson(0.5 * X["years"]) * 1.0)
     error = make(**params).fit(X, y).predict_dist(X).variance_components()[1] ** 0.5
     assert 0.5 < error.mean() / (y.std() / np.sqrt(300)) < 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_refund_where_claims_are_rare_does_not_derail_the_fit(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2150, 8))
+    y = (rng.random(2150) < expit(3 * X[:, 0] - 3)) * rng.gamma(4, 0.25, 2150)
+    y[X[:150, 0].argsort()[:2]] = -1
+    dist = AdditiveRegressor().fit(X[:150], y[:150]).predict_dist(X[150:])
+    assert dist.mean().mean() == pytest.approx(y[:150].mean(), rel=0.6)
+    assert np.quantile(dist.std(), 0.9) < 2  # a claim has a size of about 1
+    assert dist.crps(y[150:]).mean() < 0.85 * y[150:].mean()  # that of forecasting 0
