@@ -82,7 +82,7 @@ class Totals:
         """
         means = held.whole.mean().ravel()
         total, wanted = held.shares @ means / self.unit, self.wanted - self.zero
-        if not min(total, wanted) > 0:
+        if not (total > 0 and wanted > 0):
             return 1.0
         factor = total.clip(wanted - self.tolerance, wanted + self.tolerance) / total
         if factor == 1:
