@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -364,7 +365,10 @@ def test_a_short_event_keeps_its_length(quick, rng, is_start_known):
     assert 0.83 < np.mean(np.abs(levels - 0.5) <= 0.45) < 0.97
 
 
-def test_an_output_keeps_its_evident_bound_beside_a_joint_model(device, rng):
+def test_an_output_keeps_its_evident_bound_in_a_joint_model(device, rng, monkeypatch):
+    # The outputs' own forecasts seem to cost the joint score more than they gain.
+    harm = SimpleNamespace(share=1.0)
+    monkeypatch.setattr("skdistreg._meta._pool_fitting.joint_change", lambda *_: harm)
     X, side = rng.uniform(-1, 1, (400, 2)), rng.uniform(-1, 1, 400)
     Y = np.c_[side, np.square(side) - 0.2 + 0.03 * rng.normal(size=400)]
     Y[:, 1] = Y[:, 1].clip(0)
