@@ -1,6 +1,7 @@
 """A training step is one graph, which stays the same from step to step."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -152,3 +153,54 @@ def test_what_varies_from_step_to_step_stays_eager(monkeypatch):
     small("MDN", device="cpu", backbone=torch.nn.Linear(3, 4)).fit(X, y)
     small("DENSE", device="cpu", solver="lbfgs").fit(X, y)
     assert not log.recordings
+
+
+@pytest.fixture
+def graphs(monkeypatch, device):
+    """Return the number of replays of each real CUDA graph that was recorded."""
+    if not device.startswith("cuda"):
+        pytest.skip("This needs --device cuda.")
+    replays = []
+
+    class Counted(torch.cuda.CUDAGraph):
+        def capture_begin(self, **options):
+            self.number = len(replays)
+            replays.append(0)
+            super().capture_begin(**options)
+
+        def replay(self):
+            replays[self.number] += 1
+            super().replay()
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Counted)
+    return replays
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_gpu_replays_what_it_would_do_eagerly(
+    monkeypatch, graphs, device, name, n_outputs
+):
+    X, y = linear(200)
+    Y = np.c_[y + 4 * X[:, 0] * X[:, 1], X[:, 0] ** 2 + y][:, :n_outputs]
+    model = small(name, device=device, solver="soap", batch_size=16, max_iter=4)
+    replayed = model.fit(X, Y).loss_curve_
+    assert graphs
+    assert all(graphs)
+    monkeypatch.setattr(_trainer, "can_record", lambda device: False)
+    np.testing.assert_allclose(model.fit(X, Y).loss_curve_, replayed, rtol=1e-4)
+
+
+def test_threads_record_on_one_gpu_at_once(graphs, device):
+    X, y = linear(200)
+    y += 4 * X[:, 0] * X[:, 1]
+
+    def fit(_):
+        model = small("WeightedCRPS", device=device, batch_size=16, max_iter=10)
+        return model.fit(X, y).predict(X)
+
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(fit, range(12)))
+    assert len(graphs) >= 12
+    assert all(graphs)
+    np.testing.assert_allclose(together, [fit(None)] * 12, atol=1e-4)
