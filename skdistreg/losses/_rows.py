@@ -96,7 +96,8 @@ def score_rows(
     device = inputs[0].device
     n_rows = max(1, chunk_size(device) // row_size)
     kind = device.type
-    if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+    # torch 2.11 cannot compile `is_autocast_available`, which is False for "meta".
+    if kind != "meta" and torch.is_autocast_enabled(kind):
         with torch.autocast(kind, enabled=False):
             return score_rows(kernel, inputs, batch, row_size)
     if torch._C._are_functorch_transforms_active():

@@ -90,7 +90,8 @@ def test_members_hold_out_different_rows():
 def test_an_epoch_visits_each_training_row_in_a_new_order_and_in_equal_batches(run):
     data, objective = replace(table(), targets=np.arange(60.0)[:, None]), Squares()
     split = hold_out(data, 2, 10, 0)
-    run(replace(split, held_out=split.held_out[:, :0]), objective, n_epochs=2)
+    unchecked = replace(split, held_out=split.held_out[:, :0])
+    run(unchecked, objective, n_epochs=2, is_recordable=False)  # a replay calls no loss
     assert {batch.y.shape[1] for batch in objective.batches} == {13}
     seen = torch.cat([batch.y[..., 0] for batch in objective.batches], 1).cpu().numpy()
     for epoch in (seen[:, :52], seen[:, 52:]):
