@@ -13,8 +13,9 @@ from .._checks import Floats
 from .._encoding import Encoded
 from .._model import AdditiveModel, HeldOut
 from .._table import TableLike
-from ._base import MethodRegressor, Outcome, check_one_output
+from ._base import Outcome
 from ._declare import public
+from ._method import MethodRegressor, check_one_output
 from ._parameters import MonotonicParameters
 from ._source import Source
 

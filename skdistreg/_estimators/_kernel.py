@@ -12,8 +12,9 @@ from .._forecast._kernel import KernelPredictor
 from .._model import HeldOut, MemberModel, Prior
 from .._records import from_plain
 from .._torch import require_torch
-from ._base import MethodRegressor, Outcome, check_one_output
+from ._base import Outcome
 from ._declare import checked_parameters, count, fill_fields, parameter, public
+from ._method import MethodRegressor, check_one_output
 from ._parameters import MethodParameters, draw_seed
 from ._source import Source
 
@@ -95,7 +96,7 @@ n_iter_ : int
     def _encode(self, source: Source) -> Encoded:
         require_torch(f"Fitting {source.owner}")
         declared = self.__skdistreg_declared__()
-        encoded = source.encoded(declared, condition=True, adapts=self.calibrate)
+        encoded = source.encoded(declared, adapts=self.calibrate)
         check_one_output(self, encoded.encoding, source)
         return encoded
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._calibration import MAX_HELD_OUT, Diagnostics
+from .._calibration import MAX_HELD_OUT
 from .._checks import Floats
 from .._encoding import Encoded, Encoding, encode_further
 from .._fit import Progress
@@ -18,8 +18,9 @@ from .._records import from_plain
 from .._table import Declared, Given, TableLike
 from .._threads import one_thread
 from .._torch import is_module, require_torch
-from ._base import MethodRegressor, Outcome
+from ._base import Outcome
 from ._declare import checked_parameters, declarations, fill_fields
+from ._method import MethodRegressor
 from ._parameters import NetworkParameters, draw_seed
 from ._source import Source
 
@@ -97,10 +98,7 @@ backbones_ : list of torch.nn.Module
         given, owner = Given(X, y, sample_weight), type(self).__name__
         source = Source(given, None, owner, self._fold_seed())
         self._check_censoring(encoded := self._encode(source, streaming=True))
-        outcome = self._fit_method(encoded, source, None, streaming=True)
-        self._commit(
-            outcome.model, outcome.attributes | {"_diagnostics": Diagnostics()}
-        )
+        self._commit(self._fit_method(encoded, source, None, streaming=True))
         return self
 
     def _fitted_model(self) -> NetworkModel:
@@ -191,7 +189,7 @@ backbones_ : list of torch.nn.Module
             share = _best_share(earlier.attributes) if self.early_stopping else 1.0
             model = replace(fitting.train(share)[0], rate=earlier.model.rate)
             model = self._tuned_like(model, earlier.model)
-            return Outcome(model, None, earlier.attributes | {"_progress": progress})
+            return Outcome(model, None, {**earlier.attributes, "_progress": progress})
         (model, history), forecast = fitting.train(), None
         if fitting.split.validates:
             held = fitting.held_out()

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import repeat
-from typing import Protocol, Self, TypeVar, cast, runtime_checkable
+from typing import Self, TypeVar, cast
 
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._calibration import MAX_HELD_OUT, HeldOutForecast
+from .._calibration import MAX_HELD_OUT
 from .._checks import Ints
 from .._encoding import Encoded, Encoding, Rows, encode_dataset
 from .._fit import Allowance
@@ -43,7 +43,7 @@ class Source:
     fold_seed: int
     allowance: Allowance = field(default_factory=Allowance)
     first_rows: Ints | None = None
-    _made: dict[object, object] = field(default_factory=dict, init=False)
+    _made: dict[object, object] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -63,17 +63,10 @@ class Source:
         validation = Given(X_val, y_val, sample_weight_val, names=VALIDATION_NAMES)
         return cls(train, validation, owner, fold_seed)
 
-    def allowing(self, allowance: Allowance) -> Self:
-        """Return the source with another allowance, and with all that has been made."""
-        other = replace(self, allowance=allowance)
-        object.__setattr__(other, "_made", self._made)
-        return other
-
-    def holding_out(self, rows: Ints) -> Self:
-        """Return the source whose folds begin with these rows."""
-        other = replace(self, first_rows=rows)
-        object.__setattr__(other, "_made", self._made)
-        return other
+    def of_rows(self, train: Given, validation: Given | None = None) -> Self:
+        """Return the source of other rows, of which nothing has been made yet."""
+        validation = validation or self.validation
+        return replace(self, train=train, validation=validation, _made={})
 
     def outputs(self, declared: Declared, owns: Sequence[Declared]) -> Iterator[Self]:
         """Yield the source of each output, whose rows have been read already."""
@@ -81,9 +74,8 @@ class Source:
         trains = _each_output(self.train)
         others = _each_output(self.validation) if self.validation else repeat(None)
         for j, own in enumerate(owns):
-            train, validation = next(trains), next(others)
-            owner = f"{self.owner} (output {j})"
-            source = replace(self, train=train, validation=validation, owner=owner)
+            source = self.of_rows(train := next(trains), next(others))
+            source = replace(source, owner=f"{self.owner} (output {j})")
             own = source._as_read(own)
             source._once(own, partial(dataset.of_output, train, own))
             yield source
@@ -92,7 +84,7 @@ class Source:
         """Return the row that stands for each one that can be held out, or else -1."""
         rows = self.dataset(declared).rows
         if self.validation:
-            encoding = self.encoded(declared, condition=True, adapts=True).encoding
+            encoding = self.encoded(declared).encoding
             rows = encoding.read(self.validation, self.owner, Declared())
         index = np.full(rows.table.shape[0], -1)
         index[rows.given_index] = rows.observed.index[rows.merged.place_of_row]
@@ -109,7 +101,7 @@ class Source:
         Ever larger samples are timed: the latest rows if they are ``in_time_order``,
         and otherwise random ones.
         """
-        whole = self.allowing(self.allowance.within(seconds))
+        whole = replace(self, allowance=self.allowance.within(seconds))
         n_rows, size = getattr(self.train.X, "shape", [0])[0], MAX_HELD_OUT
         if seconds is None or n_rows < 4 * size:
             return whole
@@ -118,9 +110,7 @@ class Source:
         rows = rows if in_time_order else np.random.RandomState(0).permutation(rows)
         while size < len(rows):
             kept = np.isin(np.arange(n_rows), rows[:size])
-            sample = replace(
-                whole, train=replace(self.train, sample_weight=weight * kept)
-            )
+            sample = whole.of_rows(replace(self.train, sample_weight=weight * kept))
             start = time.time()
             encode(sample)
             affordable = size * limit.seconds_left() / (time.time() - start)
@@ -145,7 +135,9 @@ class Source:
         """Hold no late rows out, if the user has set validation rows apart."""
         return replace(declared, late_share=0.0) if self.validation else declared
 
-    def encoded(self, declared: Declared, *, condition: bool, adapts: bool) -> Encoded:
+    def encoded(
+        self, declared: Declared, *, condition: bool = True, adapts: bool = True
+    ) -> Encoded:
         """Return the encoded training and validation rows; see `encode_dataset`."""
 
         def encode() -> Encoded:
@@ -198,23 +190,3 @@ def _each_output(given: Given) -> Iterator[Given]:
     for column in y.T:
         own = weight * ~np.isnan(column)
         yield replace(given, y=np.nan_to_num(column), sample_weight=own)
-
-
-@runtime_checkable
-class FitsFromSource(Protocol):
-    """An estimator that can share the work of its fit with others in a pool."""
-
-    def __skdistreg_prepare__(self, source: Source) -> Encoded | None:
-        """Read and encode what the fit will need, before it moves to a worker.
-
-        Return the encoded rows, if the estimator has a single encoding.
-        """
-
-    def __skdistreg_fit__(
-        self, source: Source, finish: bool = True
-    ) -> HeldOutForecast | None:
-        """Fit, and return the forecasts of the held-out rows if there are any.
-
-        Unless it is to ``finish``, the estimator leaves the calibration of a single
-        output to its pool.
-        """

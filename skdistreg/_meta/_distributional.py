@@ -2,29 +2,27 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
-from .._calibration import Diagnostics
 from .._checks import FEW_OUTPUTS, MANY_OUTPUTS
 from .._encoding import Encoded
 from .._estimators._additive import AdditiveRegressor
-from .._estimators._base import MethodRegressor, warn_of_time_limit
+from .._estimators._base import Outcome
 from .._estimators._crps import WeightedCRPSRegressor
-from .._estimators._declare import checked_parameters, number, parameter, public
+from .._estimators._declare import number, parameter, public
 from .._estimators._diagnosed import DIAGNOSTICS_DOC
 from .._estimators._kernel import KernelCRPSRegressor
+from .._estimators._method import MethodRegressor
 from .._estimators._mixture import MDNRegressor
 from .._estimators._neighbors import NeighborsCRPSRegressor
 from .._estimators._parameters import MonotonicParameters, TimedParameters, draw_seed
 from .._estimators._source import Source
-from .._table import Given, TableLike
 from .._table._folds import FEWEST_ROWS_TO_SPLIT
+from .._warning import each_warning_once
 from ._outputs import fit_outputs
 from ._pool_fitting import FittedPool, Part, PoolPlan
 from ._pooling import Pooling
@@ -107,58 +105,9 @@ n_features_in_ : int
 feature_names_in_ : ndarray of shape (n_features,)
     Defined when X has string column names."""
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.target_tags.multi_output = True
-        return tags
-
-    def fit(
-        self,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-        X_val: TableLike | None = None,
-        y_val: ArrayLike | None = None,
-        sample_weight_val: ArrayLike | None = None,
-    ) -> Self:
-        """Fit the model. A fit that fails leaves the estimator as it was.
-
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n, n_features)
-            Numbers, booleans, text, categories, dates and durations, any missing.
-        y : array-like of shape (n,) or (n, k)
-            The targets, or a :func:`censored_target`. Several are forecast jointly,
-            and NaN then marks one that was not observed.
-        sample_weight : array-like of shape (n,), default=None
-            Weights of the rows. A whole number acts as that many copies.
-        groups : array-like of shape (n,), default=None
-            A label for each row, such as its patient or site, if forecasts are meant
-            for new groups.
-        X_val, y_val, sample_weight_val : array-like, default=None
-            Rows of your own choice on which to stop, weigh and calibrate.
-
-        Returns
-        -------
-        self
-        """
-        train, seed = Given(X, y, sample_weight, groups), draw_seed(self.random_state)
-        validation = X_val, y_val, sample_weight_val
-        self.__skdistreg_fit__(Source.of(train, *validation, type(self).__name__, seed))
-        return self
-
-    def _limited(self, source: Source) -> Source:
-        checked_parameters(self)
-        declared = self.__skdistreg_declared__()
-        encode = partial(Source.encoded, declared=declared, condition=True, adapts=True)
-        return source.within(self.max_time, encode, declared.in_time_order)
-
     def _plan(self, source: Source) -> PoolPlan:
         declared, seed = self.__skdistreg_declared__(), draw_seed(self.random_state)
-        names = _choose_parts(source.encoded(declared, condition=True, adapts=True))
+        names = _choose_parts(self._encode(source))
         metadata = {k: getattr(source.train, k) for k in ("sample_weight", "groups")}
         parts = {}
         if has_outputs := "outputs" in names:
@@ -192,12 +141,14 @@ feature_names_in_ : ndarray of shape (n_features,)
         )
         bounds = zip(support.lower.tolist(), support.upper.tolist(), strict=True)
         estimators = [like(target_bounds=own) for own in bounds]
-        pool = fit_outputs(estimators, source, plan.declared, self.n_jobs)
-        first.estimator._commit(pool, None, Diagnostics())
-        first = replace(first, fitted=(first.estimator, pool.held))
+        outcome = fit_outputs(estimators, source, plan.declared, self.n_jobs)
+        first.estimator._commit(outcome)
+        first = replace(first, fitted=(first.estimator, outcome.held))
         return replace(plan, parts={**plan.parts, "outputs": first})
 
-    def _fit_pool(self, plan: PoolPlan, source: Source, finish: bool) -> FittedPool:
+    @each_warning_once()
+    def _fit_raw(self, source: Source, finish: bool) -> Outcome[FittedPool]:
+        plan = self._plan(source := self._limited(source))
         plan.prepare(source)
         with tqdm(
             total=100, bar_format="{l_bar}{bar}| {elapsed}", disable=not self.verbose
@@ -212,16 +163,14 @@ feature_names_in_ : ndarray of shape (n_features,)
             if plan.has_outputs:  # which get `n_jobs`, and most of the time
                 own = allowance.within(max(0.7 * allowance.seconds_left(), 1e-9))
                 own = replace(own, report=lambda done: report(0.8 * done))
-                plan = self._with_outputs(plan, source.allowing(own))
+                plan = self._with_outputs(plan, replace(source, allowance=own))
             complete = {"additive", "kernel", "outputs"}
             if plan.has_outputs:  # where a mixture's modes part only late in training
                 complete.add("mixture")
-            stages = Stages(plan, source.allowing(allowance), complete)
-            pool = stages.run(finish)
+            stages = Stages(plan, replace(source, allowance=allowance), complete)
+            outcome = stages.run(finish)
             report(1.0)
-        if self.max_time and (stages.was_cut_short or source.allowance.overruns):
-            warn_of_time_limit(source.owner, self.max_time)
-        return pool
+        return outcome
 
 
 def _choose_parts(encoded: Encoded) -> list[str]:

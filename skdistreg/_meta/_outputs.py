@@ -19,6 +19,7 @@ from .._calibration import (
 )
 from .._checks import Bools, Ints
 from .._encoding import Encoded
+from .._estimators._base import Outcome
 from .._estimators._source import Source
 from .._model import HeldOut
 from .._table import Declared
@@ -33,9 +34,9 @@ def fit_outputs(
     source: Source,
     declared: Declared,
     n_jobs: int | None,
-) -> FittedPool:
+) -> Outcome[FittedPool]:
     """Fit an estimator to each output, and join their forecasts by a copula."""
-    encoded = source.encoded(declared, condition=True, adapts=True)
+    encoded = source.encoded(declared)
     joint = _rows_to_hold_out(source, encoded)
     rows, k = replace(joint.rows.observed, weight=joint.rows.weight), len(estimators)
 
@@ -67,9 +68,8 @@ def fit_outputs(
             held = held.take(whole)
     parts = {f"output_{j}": output.estimator for j, output in enumerate(outputs)}
     calibration = Calibration(relations=Relations.of(joint.training))
-    return FittedPool(
-        parts, list(range(k)), Mixture.equal(k), calibration, held, copula
-    )
+    pool = FittedPool(parts, [*range(k)], Mixture.equal(k), None, calibration, copula)
+    return Outcome(pool, held)
 
 
 def _rows_to_hold_out(source: Source, encoded: Encoded) -> HeldOut:
@@ -93,12 +93,11 @@ def _fit_output(
 ) -> _Output:
     """Fit in a share of the time that is left, and hold out these rows first."""
     declared, left = estimator.__skdistreg_declared__(), source.allowance.seconds_left()
-    encode = partial(Source.encoded, declared=declared, condition=True, adapts=True)
-    source = source.allowing(replace(source.allowance, report=None, overruns=[]))
+    allowance = replace(source.allowance, report=None, overruns=[])
     seconds = max(time_share * left, 1e-9) if np.isfinite(left) else None
-    source = source.within(seconds, encode, declared.in_time_order)
+    source = estimator._limited(replace(source, allowance=allowance), seconds)
     rows, overruns = source.merged_into(declared)[rows], source.allowance.overruns
-    if (held := estimator.__skdistreg_fit__(source.holding_out(rows))) is None:
+    if (held := estimator.__skdistreg_fit__(replace(source, first_rows=rows))) is None:
         return _Output(estimator, None, np.zeros(len(rows), bool), overruns)
     index, first = np.unique(held.rows.index, return_index=True)
     found = index.searchsorted(rows).clip(max=len(index) - 1)

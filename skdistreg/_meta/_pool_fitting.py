@@ -24,7 +24,8 @@ from .._censoring import is_censored
 from .._checks import Bools, Floats
 from .._encoding import Encoded
 from .._estimators._additive import AdditiveRegressor
-from .._estimators._source import FitsFromSource, Source
+from .._estimators._base import BaseRegressor, Outcome
+from .._estimators._source import Source
 from .._table import Declared, Given
 from .._table._folds import latest_rows
 from .._table._observed import Observed
@@ -67,15 +68,12 @@ class Part:
     def source_in(self, source: Source) -> Source | None:
         """Return the source to fit from, unless the estimator needs its own ``fit``."""
         shared = {"sample_weight": None, "groups": None}
-        if (
-            not isinstance(self.estimator, FitsFromSource)
-            or self.params.keys() - shared
-        ):
+        if not isinstance(self.estimator, BaseRegressor) or self.params.keys() - shared:
             return None
         own = {**shared, **self.params}
         if all(value is getattr(source.train, name) for name, value in own.items()):
             return source
-        return replace(source, train=replace(source.train, **own))  # type: ignore[arg-type]
+        return source.of_rows(replace(source.train, **own))  # type: ignore[arg-type]
 
     def fit(self, source: Source, finish: bool) -> Fitted:
         """Return the fitted estimator, and the held-out forecasts that it gave."""
@@ -98,7 +96,7 @@ class Part:
 
 @dataclass(frozen=True)
 class FittedPool:
-    """The fitted parts by name, their mixture, and its forecasts of held-out rows.
+    """The fitted parts by name, and their mixture, confined to a ``support``.
 
     ``encoders`` has, for each part, the position of the first that encodes rows alike.
     With a ``copula``, each part forecasts one output, and they are joined, not mixed.
@@ -107,8 +105,8 @@ class FittedPool:
     parts: dict[str, BaseEstimator]
     encoders: list[int]
     mixture: Mixture
+    support: DeclaredSupport | None = None
     calibration: Calibration = field(default_factory=Calibration)
-    held: HeldOutForecast | None = None
     copula: Copula | None = None
 
 
@@ -139,8 +137,8 @@ class PoolPlan:
             for part in self.parts.values()
         ]
 
-    def fit(self, source: Source, finish: bool) -> FittedPool:
-        """Fit and weigh the parts, and calibrate if the pool is to ``finish``."""
+    def fit(self, source: Source, finish: bool) -> Outcome[FittedPool]:
+        """Fit the parts side by side, and weigh them."""
         self.prepare(source)
         finish_parts = finish and self.fixed is not None
         jobs = [partial(part.fit, source, finish_parts) for part in self.parts.values()]
@@ -153,12 +151,11 @@ class PoolPlan:
 
     def combine(
         self, source: Source, fitted: Sequence[Fitted], finish: bool
-    ) -> FittedPool:
-        """Weigh the fitted parts, and calibrate if the pool is to ``finish``."""
+    ) -> Outcome[FittedPool]:
+        """Weigh the fitted parts. Only a pool that is to ``finish`` is calibrated."""
         (models, free), encodings = zip(*fitted, strict=True), self.prepare(source)
         mixture = self.fixed or Mixture.equal(len(models))
-        kept = list(range(len(models)))
-        calibration, forecast = Calibration(), None
+        kept, forecast = list(range(len(models))), None
         if found := self._held_out(source, models, free):
             held, known = found
             if self.fixed is None and len(held) > 1:
@@ -167,20 +164,11 @@ class PoolPlan:
             if self.has_outputs and len(kept) > 1:
                 mixture = _with_own_outputs(held, known, mixture)
             forecast = _mixed(held, known, mixture)
-        needs_calibration = forecast and not _is_calibrated(
-            [models[i] for i in kept], forecast
-        )
-        if forecast and needs_calibration and finish and self.fixed is None:
-            if forecast.rows.y.shape[1] > 1:  # whose parts have calibrated themselves
-                calibration = Calibration(relations=Relations.of(forecast.training))
-            else:
-                calibration = Calibration.fit(forecast)
-            forecast = forecast.map(calibration.apply)
         names, used = list(self.parts), [id(encodings[i] or models[i]) for i in kept]
         parts = {names[i]: models[i] for i in kept}
-        return FittedPool(
-            parts, list(map(used.index, used)), mixture, calibration, forecast
-        )
+        pool = FittedPool(parts, list(map(used.index, used)), mixture, self.support)
+        calibrate = partial(_calibration, pool) if finish and not self.fixed else None
+        return Outcome(pool, forecast, calibrate=calibrate)
 
     def _mixer(self, held: Sequence[HeldOutForecast], known: Bools) -> Mixer:
         return Mixer(
@@ -340,11 +328,12 @@ def _mixed(
     )
 
 
-def _is_calibrated(models: list[BaseEstimator], held: HeldOutForecast) -> bool:
-    """Tell whether calibration could only add noise to the mixture of these models.
-
-    The additive model has taken its shape from the same held-out errors already, and
-    censored targets have no total to mend.
-    """
-    is_additive = len(models) == 1 and isinstance(models[0], AdditiveRegressor)
-    return is_additive and held.rows.ends is not None and held.training.are_sampled
+def _calibration(pool: FittedPool, held: HeldOutForecast) -> Calibration:
+    if held.rows.y.shape[1] > 1:  # whose parts have calibrated themselves
+        return Calibration(relations=Relations.of(held.training))
+    # The additive model has taken its shape from the same held-out errors already, and
+    # censored targets have no total to mend, so calibration could only add noise.
+    is_additive = [type(part) for part in pool.parts.values()] == [AdditiveRegressor]
+    if is_additive and held.rows.ends is not None and held.training.are_sampled:
+        return Calibration()
+    return Calibration.fit(held)

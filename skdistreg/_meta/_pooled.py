@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields
-from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Self
 
@@ -12,8 +11,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from .._calibration import Diagnostics, Mixture
+from .._calibration import Mixture
 from .._checks import Seed, check_sample_weight
+from .._estimators._base import Outcome
 from .._estimators._crps import WeightedCRPSRegressor
 from .._estimators._declare import choice
 from .._estimators._neighbors import NeighborsCRPSRegressor
@@ -118,7 +118,6 @@ class PooledRegressor(Pooling):
         parts = [get_tags(part) for part in self._listed().values()]
         tags.input_tags.allow_nan = all(part.input_tags.allow_nan for part in parts)
         tags.input_tags.sparse = all(part.input_tags.sparse for part in parts)
-        tags.target_tags.multi_output = True
         return tags
 
     def _listed(self) -> dict[str, BaseEstimator]:
@@ -193,24 +192,26 @@ class PooledRegressor(Pooling):
         -------
         self
         """
-        train, seed = Given(X, y, sample_weight, groups), draw_seed(self.random_state)
+        train, owner = Given(X, y, sample_weight, groups), type(self).__name__
         source = Source.of(
-            train, X_val, y_val, sample_weight_val, type(self).__name__, seed
+            train, X_val, y_val, sample_weight_val, owner, self._fold_seed()
         )
-        self._fit_plan(partial(self._plan, params=params), source)
+        self.__skdistreg_fit__(source, metadata=params)
         return self
 
-    def _plan(
-        self, source: Source, params: Mapping[str, object] | None = None
-    ) -> PoolPlan:
+    @each_warning_once()
+    def _fit_raw(
+        self, source: Source, finish: bool, metadata: Mapping[str, object] | None = None
+    ) -> Outcome[FittedPool]:
         clones = self._clones(draw_seed(self.random_state))
-        return PoolPlan(
+        plan = PoolPlan(
             fixed=self._given_mixture(len(clones)),
-            parts=route_metadata(self, clones, source.train, params or {}),
+            parts=route_metadata(self, clones, source.train, metadata or {}),
             declared=self.__skdistreg_declared__(),
             n_jobs=check_n_jobs(self.n_jobs),
             support=self._declared_support(source.train),
         )
+        return plan.fit(source, finish)
 
     def __skdistreg_declared__(self) -> Declared:
         """Return what the pool says about the data, or else what a part says."""
@@ -268,8 +269,8 @@ class PooledRegressor(Pooling):
             if not hasattr(part, "partial_fit"):
                 raise ValueError(f"{name!r} cannot be trained by partial_fit.")
             part.partial_fit(X, y, sample_weight=sample_weight)
-        pool = FittedPool(parts, encoders or list(range(len(parts))), mixture)
-        self._commit(pool, support, Diagnostics())
+        encoders = encoders or list(range(len(parts)))
+        self._commit(Outcome(FittedPool(parts, encoders, mixture, support)))
         return self
 
     def _continued(self) -> dict[str, BaseEstimator]:

@@ -1,7 +1,5 @@
 """What the estimators that mix the forecasts of several others share."""
 
-from abc import abstractmethod
-from collections.abc import Callable
 from operator import methodcaller
 from typing import ClassVar
 
@@ -10,18 +8,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._calibration import Calibration, Copula, Diagnostics, HeldOutForecast, Mixture
+from .._calibration import Calibration, Copula, Diagnostics, Mixture
 from .._checks import Floats
 from .._encoding import Queries
-from .._estimators._base import MethodRegressor
-from .._estimators._diagnosed import DiagnosedEstimator
-from .._estimators._forecaster import ForecasterMixin
-from .._estimators._source import Source
+from .._estimators._base import BaseRegressor
+from .._estimators._method import MethodRegressor
 from .._forecast._retired import Sharpening
-from .._storage._format import PickleMixin, input_attributes, replace_fitted
+from .._storage._format import input_attributes
 from .._table import TableLike
 from .._table._support import DeclaredSupport
-from .._threads import one_thread
 from .._warning import each_warning_once
 from ..distributions import Distribution
 from ..distributions._internal import (
@@ -31,14 +26,13 @@ from ..distributions._internal import (
     map_blocks,
     on_threads,
 )
-from ._pool_fitting import FittedPool, PoolPlan, confined
+from ._pool_fitting import FittedPool, confined
 from ._wrappers import predict_dist
 
 
-class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
+class Pooling(BaseRegressor[FittedPool]):
     """An estimator whose forecast is a calibrated mixture of ``estimators_``."""
 
-    __metadata_request__fit = {"groups": True}  # noqa: RUF012
     _stored_records: ClassVar[dict[str, object]] = {
         "_rule": Mixture,
         "_copula": Copula,
@@ -56,47 +50,8 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
     _encoders: list[int] | None = None  # see `FittedPool`
     _copula: Copula | None = None
 
-    @abstractmethod
-    def _plan(self, source: Source) -> PoolPlan:
-        """Return the unfitted parts, and how to fit them."""
-
-    def __skdistreg_prepare__(self, source: Source) -> None:
-        """Do nothing, since a pool prepares its parts when it fits them."""
-
-    def __skdistreg_fit__(
-        self, source: Source, finish: bool = True
-    ) -> HeldOutForecast | None:
-        """Fit, and return the forecasts of the held-out rows; see `FitsFromSource`."""
-        return self._fit_plan(self._plan, source, finish)
-
-    @one_thread()
-    def _fit_plan(
-        self,
-        make_plan: Callable[[Source], PoolPlan],
-        source: Source,
-        finish: bool = True,
-    ) -> HeldOutForecast | None:
-        with each_warning_once():
-            plan = make_plan(source := self._limited(source))
-            pool = self._fit_pool(plan, source, finish)
-            diagnostics = Diagnostics.of(pool.held if finish else None, source.owner)
-        self._commit(pool, plan.support, diagnostics)
-        return pool.held
-
-    def _limited(self, source: Source) -> Source:
-        """Return the source with the time that the fit may take."""
-        return source
-
-    def _fit_pool(self, plan: PoolPlan, source: Source, finish: bool) -> FittedPool:
-        return plan.fit(source, finish)
-
-    def _commit(
-        self,
-        pool: FittedPool,
-        support: DeclaredSupport | None,
-        diagnostics: Diagnostics,
-    ) -> None:
-        fitted = {
+    def _attributes_of(self, pool: FittedPool) -> dict[str, object]:
+        return {
             **input_attributes(next(iter(pool.parts.values()))),
             "estimators_": list(pool.parts.values()),
             "weights_": pool.mixture.mean,
@@ -104,11 +59,9 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
             "_encoders": pool.encoders,
             "_rule": pool.mixture,
             "_copula": pool.copula,
-            "_support": support,
+            "_support": pool.support,
             "_calibration": pool.calibration,
-            "_diagnostics": diagnostics,
         }
-        replace_fitted(self, fitted)
 
     @property
     def named_estimators_(self) -> Bunch:
@@ -132,19 +85,7 @@ class Pooling(ForecasterMixin, PickleMixin, DiagnosedEstimator):
         return [confined(dist, self._support) for dist in dists]
 
     @each_warning_once()
-    def predict_dist(self, X: TableLike) -> Distribution:
-        """Predict each row's whole distribution.
-
-        Parameters
-        ----------
-        X : array-like, DataFrame or sparse matrix of shape (n, n_features)
-            The rows to forecast.
-
-        Returns
-        -------
-        Distribution
-            Of length n. It is evaluated when asked, a chunk of rows at a time.
-        """
+    def _distribution_of(self, X: TableLike) -> Distribution:
         dists = self._forecasts(X)
         if copula := self._copula:
             encoding, owner = copula.encoding, type(self).__name__

@@ -24,11 +24,12 @@ from .._checks import (
     read_target64,
 )
 from .._encoding._input_warnings import having_appended
+from .._estimators._base import BaseRegressor
 from .._estimators._crps import WeightedCRPSRegressor
 from .._estimators._diagnosed import DiagnosedEstimator
 from .._estimators._forecaster import ForecasterMixin
 from .._estimators._parameters import draw_seed
-from .._estimators._source import FitsFromSource, Source
+from .._estimators._source import Source
 from .._storage._format import PickleMixin, replace_fitted
 from .._table import Declared, Given, TableLike, read_dataset
 from .._table._columns import find_column, numbers_of
@@ -222,7 +223,7 @@ class ResidualRegressor(
         features = append_columns(tested.X, columns, _COLUMN_STEM, _NAME)
         left = np.where(gaps[rows], np.nan, targets[rows] - shift)
         tested, held = replace(tested, X=features, y=left), None
-        if isinstance(forecaster, FitsFromSource):
+        if isinstance(forecaster, BaseRegressor):
             if weight_keyword(forecaster) is None:
                 tested = replace(tested, sample_weight=None)
             if groups_keyword(forecaster) is None:
@@ -293,7 +294,7 @@ class ResidualRegressor(
         shape = read_table(X, _NAME).shape[0], self._n_outputs
         points = _predict(self.estimator_, asked, shape)
         columns = np.tile(points, 2) if self._is_offset else points
-        if is_listed and isinstance(self.forecaster_, FitsFromSource):
+        if is_listed and isinstance(self.forecaster_, BaseRegressor):
             # It can tell a new level from a gap, which the frame's categories cannot.
             features = append_keys(records, columns, self.forecaster_)
         else:
@@ -322,7 +323,7 @@ def _read(
     outlying targets winsorised and missing outputs filled, and labels that are equal
     for duplicate rows.
     """
-    declared, is_ours = declared_by(forecaster), isinstance(forecaster, FitsFromSource)
+    declared, is_ours = declared_by(forecaster), isinstance(forecaster, BaseRegressor)
     if declared is None and not is_ours:
         return forecaster, given, None
     declared = declared or Declared()
@@ -352,7 +353,7 @@ def _read(
 
 def _passes_y_on(model: BaseEstimator) -> str | None:
     """Return the name of ``target_bounds`` in a model that leaves y as it is."""
-    if isinstance(model, FitsFromSource):
+    if isinstance(model, BaseRegressor):
         return "target_bounds"
     if isinstance(model, Pipeline):
         name, inner = model.steps[-1]

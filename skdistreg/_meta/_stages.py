@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from .._estimators._base import Outcome
 from .._estimators._source import Source
 from .._warning import run_in_workers
 from ._pool_fitting import Fitted, FittedPool, Part, PoolPlan
@@ -26,13 +27,12 @@ class Stages:
     plan: PoolPlan
     source: Source
     complete: set[str]
-    was_cut_short: bool = False
     _fitted: dict[str, Fitted] = field(default_factory=dict)
     _efforts: dict[str, float] = field(default_factory=dict)
     _seconds: dict[str, float] = field(default_factory=dict)
 
-    def run(self, finish: bool) -> FittedPool:
-        """Return the pool, which is calibrated if it is to ``finish``."""
+    def run(self, finish: bool) -> Outcome[FittedPool]:
+        """Return the pool, which is to be calibrated if it is to ``finish``."""
         allowance = self.source.allowance
         # The rest of the time is for mixing and calibration.
         self._allowed = allowance.within(0.85 * allowance.seconds_left())
@@ -63,7 +63,7 @@ class Stages:
             if not last or weights[last] < _LEAST_WEIGHT:
                 return
             if (_STEP - 1) * self._seconds[last] > self._allowed.seconds_left():
-                self.was_cut_short = True
+                self.source.allowance.overruns.append(last)
                 return
             self._fit([last], min(_STEP * self._efforts[last], ceiling))
 
@@ -78,12 +78,14 @@ class Stages:
         parts = self.plan.parts
         own = {k: whole if k in self.complete else allowed for k in names}
         jobs = (
-            partial(_timed, parts[k], self.source.allowing(own[k]), k != names[0])
+            partial(
+                _timed, parts[k], replace(self.source, allowance=own[k]), k != names[0]
+            )
             for k in names
         )
         results = run_in_workers(jobs, self.plan.n_jobs if len(names) > 1 else None)
         for name, (fitted, seconds, overran) in zip(names, results, strict=True):
-            self.was_cut_short |= overran
+            self.source.allowance.overruns.extend([name] * overran)
             if fitted:
                 self._fitted[name], self._efforts[name] = fitted, own[name].effort
                 self._seconds[name] = seconds

@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -268,7 +268,7 @@ def fit_in_stages(model, X, y, *efforts):
     source = Source(Given(X, y), None, "the pool", 0)
     for stage, effort in enumerate(efforts):
         allowance = Allowance(effort=effort, resumes=stage > 0)
-        model.__skdistreg_fit__(source.allowing(allowance))
+        model.__skdistreg_fit__(replace(source, allowance=allowance))
     return model
 
 
