@@ -14,10 +14,10 @@ from .._table import Dataset
 from .._table._columns import Parsed, count_rows, numbers_of, with_numbers
 from .._table._exposure import read_complete, read_exposure
 from .._table._observed import Observed
-from .._table._quantiles import quantile
 from .._table._reading import Table
 from .._table._support import DeclaredSupport
 from .._warning import warn_user
+from ._exposure import Exposure
 
 _NOTABLE_MASS = 0.01  # the share of the targets on a bound that makes it matter
 
@@ -76,42 +76,6 @@ class Effects(NamedTuple):
         return Effects(*(array[rows] for array in self))
 
 
-@dataclass(frozen=True)
-class Exposure:
-    """A column that the mean is proportional to.
-
-    The method sees it as a feature, held within the range from ``low`` to ``high`` of
-    the training rows, since the shape of the distribution depends on it. A row's mean
-    per unit is the one that is forecast at the exposure ``usual``.
-    If the targets that are not 0 grow with the exposure, as large counts do and single
-    claims do not, the method learns the target ``per_unit``.
-    """
-
-    column: int
-    low: float
-    high: float
-    usual: float
-    per_unit: bool
-
-    @classmethod
-    def fit(cls, column: int, exposure: Floats, y: Floats, weight: Floats) -> Self:
-        """Describe positive exposures (n,) and their targets (n,)."""
-        per_unit = bool(y.all() or y.min() < 0)
-        if y.any() and not per_unit:
-            logs = np.log([exposure[y > 0], y[y > 0]])
-            logs -= np.average(logs, axis=1, weights=weight[y > 0])[:, None]
-            variance, covariance = logs @ (logs[0] * weight[y > 0])
-            per_unit = bool(covariance > 0.5 * variance + 1e-9 * weight.sum())
-        # Rows of a large exposure tell the most, unless their own noise is large too.
-        usual = quantile(exposure, weight * (1 if per_unit else exposure), 0.5)
-        low, high = float(exposure.min()), float(exposure.max())
-        return cls(column, low, high, float(usual), per_unit)
-
-    def held(self, exposure: Floats) -> Floats:
-        """Return the nearest exposures within the range of the training rows."""
-        return exposure.clip(self.low, self.high)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Baseline:
     """An offset column or an exposure, and the support of the target itself.
@@ -142,8 +106,7 @@ class Baseline:
             # A forecast keeps these, and must not follow later edits of the table.
             given = read_exposure(parsed, self.exposure.column, table)
             exposure = given[:, None].copy()
-            factor = self.exposure.held(exposure) if self.exposure.per_unit else ones
-            return Effects(0 * ones, factor, exposure)
+            return Effects(0 * ones, self.exposure.factor(exposure), exposure)
         shift = self.trend.at(parsed) if self.trend else 0 * ones
         if self.offset is not None:
             shift += read_complete(parsed, self.offset, table, "offset")[:, None]
@@ -152,9 +115,8 @@ class Baseline:
     def shown(self, parsed: Parsed, *, usual_exposure: bool = False) -> Parsed:
         """Return the columns as the method is to see them."""
         if exposure := self.exposure:
-            held = exposure.held(numbers_of(parsed, exposure.column))
-            logs = np.log(held / exposure.usual) * (not usual_exposure)
-            return with_numbers(parsed, exposure.column, logs)
+            logs = exposure.shown(numbers_of(parsed, exposure.column))
+            return with_numbers(parsed, exposure.column, logs * (not usual_exposure))
         if self.offset is None:
             return parsed
         low, high = self.offset_range

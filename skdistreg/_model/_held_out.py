@@ -13,11 +13,11 @@ import numpy as np
 from .._calibration import MAX_HELD_OUT, HeldOutForecast, TrainingTargets
 from .._checks import Floats, Ints
 from .._encoding import Encoded, Queries, Rows
+from .._encoding._exposure import RateBlend
 from .._forecast import Members, row_chunks
 from ..distributions._internal import QUADRATURE_NODES, Block, lazy
 from ._finish import Finish
 from ._members import MemberModel
-from ._prior import RateBlend
 
 _MAX_FLOATS = 2**23  # in the forecasts of all held-out rows
 

@@ -6,6 +6,7 @@ from typing import Generic, Self, TypeVar
 
 from .._checks import Floats, Ints
 from .._encoding import Encoded, Encoding, Queries
+from .._encoding._exposure import RateBlend
 from .._forecast import Members, Network, Predictor
 from .._forecast._retired import LinearRate
 from .._records import from_plain, to_plain
@@ -16,12 +17,11 @@ from ..distributions._internal import (
     Draws,
     ModelError,
     confine,
-    scale_events,
 )
 from ._finish import Finish
 from ._model import Model
 from ._novelty import follow_guide
-from ._prior import Prior, RateBlend
+from ._prior import Prior
 
 Fitted = TypeVar("Fitted", bound=Predictor)
 
@@ -81,8 +81,7 @@ class MemberModel(Model, Generic[Fitted]):
         baseline = self.encoding.baseline
         assert baseline
         assert baseline.exposure
-        unit = 1.0 if baseline.exposure.per_unit else baseline.exposure.usual
-        return self.learned_block(members_at_usual_exposure).mean() / unit
+        return baseline.exposure.rate(self.learned_block(members_at_usual_exposure))
 
     def raw_block(self, queries: Queries, places: Ints | None = None) -> Block:
         usual = queries.at_usual_exposure
@@ -99,23 +98,19 @@ class MemberModel(Model, Generic[Fitted]):
             return block
         shift, factor, exposure = queries.effects
         support = baseline.support.support
-        if baseline.exposure and rate is not None:
-            assert queries.at_usual_exposure is not None
-            if isinstance(self.rate, LinearRate):
-                rate = self.rate.of(rate, queries.at_usual_exposure.features)
-            mean = exposure * rate
-            if isinstance(self.rate, RateBlend):
-                mean = self.rate.mean(mean, self.additive_mean(queries))
-            if support.lower.item() >= 0:
-                usual = baseline.exposure.usual if baseline.exposure.per_unit else 1.0
-                unit = self.encoding.targets.scale * usual
-                scaled = scale_events(block, factor, mean, support, unit)
-                scaled.model_error = error
-                return scaled
-            shift, factor = mean - exposure * block.mean(), exposure  # gains and losses
-        return confine(
-            Affine(block, factor[..., None], shift=shift[..., None]), support
-        )
+        if baseline.exposure is None or rate is None:
+            moved = Affine(block, factor[..., None], shift=shift[..., None])
+            return confine(moved, support)
+        assert queries.at_usual_exposure is not None
+        if isinstance(self.rate, LinearRate):
+            rate = self.rate.of(rate, queries.at_usual_exposure.features)
+        mean, scale = exposure * rate, self.encoding.targets.scale
+        if isinstance(self.rate, RateBlend):
+            mean = self.rate.mean(mean, self.additive_mean(queries))
+        block = baseline.exposure.restore(block, exposure, mean, support, scale)
+        if isinstance(block, Draws) and support.lower.item() >= 0:
+            block.model_error = error
+        return block
 
     def _model_error(self, members: Members, queries: Queries) -> ModelError | None:
         """Return the error that all members share, since they saw the same rows."""

@@ -1,7 +1,7 @@
 """How a method builds on the additive model's forecast."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,6 @@ from .._forecast import Members
 FARTHEST = 1e4  # in standardised units
 _MOST_ON_BOUNDS = 0.05  # the share of the targets whose mass a shift may blur
 _SELF_TAUGHT = 500  # rows from which a network soon learns what the guide knows
-_OWN_RATE_SD = 0.3  # the prior's, for the share of a method's own rate
 
 
 @dataclass(frozen=True)
@@ -103,39 +102,3 @@ class Prior:
             return members
         members, prior = members.on_scale_of_training(target), self.at(queries, target)
         return replace(members, values=members.values + prior[:, None, None])
-
-
-@dataclass(frozen=True)
-class RateBlend:
-    """The mean per unit of exposure: the additive model's, and a share of a method's.
-
-    A method does not know that the mean is proportional to the exposure, so its own
-    rate is noisy if events are few. ``own_scale`` gives it the additive model's total.
-    """
-
-    own_share: float = 0.0
-    own_scale: float = 1.0
-    kind: Literal["blend"] = "blend"
-
-    @classmethod
-    def fit(cls, own: Floats, additive: Floats, y: Floats, weight: Floats) -> Self:
-        """Regress held-out targets (n,) on the two means, as a Poisson model would."""
-        weight, size = weight / weight.mean(), np.abs(additive).mean()
-        if not (size > 0 and own.any()):
-            return cls()
-        scale = (
-            weight @ additive / (weight @ own)
-            if min(own.min(), additive.min()) >= 0
-            else 1.0
-        )
-        gap, error = (scale * own - additive) / size, (y - additive) / size
-        weight = weight / (np.abs(additive) / size + 0.1)
-        noise = np.mean(weight * error**2) + 1e-12
-        share = (
-            (weight * gap) @ error / ((weight * gap) @ gap + noise / _OWN_RATE_SD**2)
-        )
-        return cls(float(np.clip(share, 0, 1)), float(scale))
-
-    def mean(self, own: Floats, additive: Floats) -> Floats:
-        """Return the blend of the two means."""
-        return additive + self.own_share * (self.own_scale * own - additive)
