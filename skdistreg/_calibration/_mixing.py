@@ -11,7 +11,15 @@ from scipy.special import log_softmax, ndtr, softmax
 
 from .._checks import Bools, Floats
 from .._table._limits import censoring_limits
-from ..distributions._internal import Block, Coupled, Draws, Pool, collect_at, combine
+from ..distributions._internal import (
+    Block,
+    Coupled,
+    Draws,
+    Pool,
+    collect_at,
+    combine,
+    finite_std,
+)
 from ._change import Change
 from ._held_out import HeldOutForecast
 from ._joint_score import KEENNESS, POWER, joint_form, joint_rows
@@ -86,14 +94,10 @@ def _log_spread(variances: Floats) -> Floats:
 
 def relative_variances(blocks: Sequence[Block]) -> Floats:
     """Return the variances (n, p, k), over a row's largest if they would overflow."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        variances = np.stack([block.variance() for block in blocks], axis=1)
-    largest = variances.max(1, keepdims=True)
-    if (ordinary := (largest > 1e-280) & (largest < 1e280)).all():
-        return variances
-    spreads = np.stack([block.std() for block in blocks], axis=1)
-    spreads /= spreads.max(1, keepdims=True) + 1e-320
-    return np.where(ordinary, variances, spreads**2)
+    spreads = np.stack([finite_std(block) for block in blocks], axis=1)
+    largest = spreads.max(1, keepdims=True)
+    ordinary = (largest > 1e-140) & (largest < 1e140)
+    return (spreads / np.where(ordinary, 1.0, largest + 1e-320)) ** 2
 
 
 class Mixer:

@@ -18,9 +18,9 @@ from ..distributions import Distribution
 from ..distributions._internal import (
     BackTransformed,
     Family,
+    Parametric,
     lazy,
     map_blocks,
-    parametric_block,
 )
 
 Reader = Callable[[Any, TableLike], Distribution]
@@ -90,7 +90,7 @@ def _from_scipy(frozen: Any, owner: str) -> Distribution:
                 f"{name} are not valid for its {frozen.dist.name} family. A scale, for "
                 "example, must be above 0."
             )
-    source = partial(parametric_block, frozen.dist, args, kwds)
+    source = partial(Parametric, frozen.dist, args, kwds)
     return lazy(source, len(arrays[0]), row_size=512)
 
 

@@ -1,6 +1,5 @@
 """What the estimators that mix the forecasts of several others share."""
 
-from operator import methodcaller
 from typing import ClassVar
 
 import numpy as np
@@ -23,6 +22,7 @@ from ..distributions._internal import (
     collect,
     combine,
     count_outputs,
+    finite_std,
     map_blocks,
     on_threads,
 )
@@ -112,6 +112,6 @@ class Pooling(BaseRegressor[FittedPool]):
         """
         dists = self._forecasts(X)
         k = count_outputs(dists[0])
-        spreads = np.stack([collect(d, methodcaller("std"), k) for d in dists], axis=1)
+        spreads = np.stack([collect(d, finite_std, k) for d in dists], axis=1)
         spreads /= spreads.max(1, keepdims=True) + 1e-320
         return self._rule.row_weights(spreads**2)

@@ -4,11 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._checks import Bools, Floats
-from ._arrays import TINY, safe_log
+from .._checks import Bools, Floats, Ints
+from ._arrays import TINY, invert_cdf, safe_log
 from ._atoms import Atoms
-from ._block import Block, at_least, with_exact_masses
-from ._roots import invert_cdf
+from ._block import Block, at_least
 
 _THIN = 1e-4  # in a thinner tail, levels lie too near 1 to find its quantiles by
 
@@ -60,11 +59,7 @@ class Above(Block):
         return Atoms(values, weights / weights.sum(1, keepdims=True), atoms.members)
 
     def atoms(self, joint: bool = False) -> Atoms:
-        if self.discrete:
-            return self._kept
-        rule = super().atoms()
-        stepped = self.snap(rule.values, np.zeros(()))[1].all()
-        return with_exact_masses(self, rule.values) if stepped else rule
+        return self._kept if self.discrete else super().atoms()
 
     def quantile(self, levels: Floats) -> Floats:
         if self.discrete:
@@ -84,3 +79,16 @@ class Above(Block):
             step = np.where(short, 4 * step, step)
         roots = invert_cdf(self.cdf, levels, low, low + step)
         return self.snap(roots, 1e-9 * step)[0]
+
+
+def conditioned(block: Block, values: Floats, rows: Ints) -> Block:
+    """Return a block given that each target exceeds its value, (n, 1, 1)."""
+    above = Above(block, values)
+    if not above.share.all():
+        i = above.share.argmin()
+        raise ValueError(
+            f"The forecast of row {rows[i]} gives no probability to targets above "
+            f"{values[i].item():g}, so given_above has no meaning there. "
+            "Select the rows where sf(value) is positive."
+        )
+    return above

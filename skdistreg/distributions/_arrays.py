@@ -1,11 +1,13 @@
-"""Row-wise array operations that NumPy lacks."""
+"""Row-wise array operations and searches that NumPy lacks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.stats import qmc
 
 from .._checks import Bools, Floats, Ints
 
@@ -14,6 +16,7 @@ TINY = float(np.finfo(np.float64).tiny)
 # A cumulative weight this close below a level reaches it, whatever the rounding.
 # Stored models depend on this constant: changing it changes their quantiles.
 LEVEL_SLACK = 1e-12
+_SECANT_STEPS = 24  # before `invert_cdf` turns to bisection
 
 
 def pieces(count: int, item_size: int) -> Iterator[slice]:
@@ -41,7 +44,7 @@ def take_rows(table: Floats, index: Ints) -> Floats:
 
 def search_rows(table: Floats, keys: Floats, *, strict: bool) -> Ints:
     """Count the entries of each sorted row up to (if strict, below) each key."""
-    if keys.shape[-1] > 500 and _is_sorted(keys[:1]).all():  # NumPy is quicker then
+    if keys.shape[-1] > 500 and is_sorted(keys[:1]).all():  # NumPy is quicker then
         side: Literal["left", "right"] = "left" if strict else "right"
         keys = np.broadcast_to(keys, (*table.shape[:-1], keys.shape[-1]))
         rows = np.ndindex(table.shape[:-1])
@@ -70,17 +73,6 @@ def accumulate(weights: Floats) -> Floats:
     return cumulative
 
 
-def sort_rows(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Sort values (n, k, m) along the last axis, and their weights (n, m) with them."""
-    weights = np.broadcast_to(weights[:, None], values.shape)
-    if _is_sorted(values[:1]).all() and _is_sorted(values).all():
-        return values, weights
-    if weights.strides[-1] == 0:  # equal weights need no reordering
-        return np.sort(values), weights
-    ordered, order = sort_order(values, stable=False)
-    return ordered, weights.take(order)
-
-
 def sort_order(values: Floats, stable: bool = True) -> tuple[Floats, Ints]:
     """Return each row's sorted values and their flat indices.
 
@@ -99,14 +91,15 @@ def sort_order(values: Floats, stable: bool = True) -> tuple[Floats, Ints]:
     order &= mask
     order += starts
     ordered = values.take(order)
-    close = ~_is_sorted(ordered)  # rows with values that only those bits tell apart
+    close = ~is_sorted(ordered)  # rows with values that only those bits tell apart
     if close.any():
         order[close] = np.argsort(values[close], kind="stable") + starts[close]
         ordered[close] = values.take(order[close])
     return ordered, order
 
 
-def _is_sorted(values: Floats) -> Bools:
+def is_sorted(values: Floats) -> Bools:
+    """Tell which rows never fall."""
     return np.asarray(np.all(values[..., 1:] >= values[..., :-1], axis=-1))
 
 
@@ -154,10 +147,19 @@ def root_sum_squares(values: Floats) -> Floats:
     return np.linalg.norm(values / unit, axis=-1) * unit[..., 0]
 
 
-def mixture_std(means: Floats, stds: Floats | float, weights: Floats) -> Floats:
-    """Return the standard deviation (n, k) of parts (n, k, m) with weights (n, m)."""
-    centred = means - weighted_sum(means, weights)[..., None]
-    return root_sum_squares(np.hypot(centred, stds) * np.sqrt(weights)[:, None])
+def mixture_std(means: Floats, stds: Floats | None, weights: Floats) -> Floats:
+    """Return the standard deviation (n, k) of parts (n, k, m) with weights (n, m).
+
+    Without ``stds`` the parts are points. The variance need not fit into a float.
+    """
+    spreads = means - weighted_sum(means, weights)[..., None]
+    if stds is not None:
+        spreads = np.hypot(spreads, stds)
+    variance = np.einsum("nkm,nkm,nm->nk", spreads, spreads, weights)
+    if (ordinary := (variance > 1e-280) & (variance < 1e280)).all():
+        return np.sqrt(variance)
+    scaled = root_sum_squares(spreads * np.sqrt(weights)[:, None])
+    return np.where(ordinary, np.sqrt(variance), scaled)
 
 
 def split_variance(
@@ -195,3 +197,66 @@ def number_labels(by: ArrayLike, n_rows: int) -> Ints:
 def even_levels(n: int) -> Floats:
     """Return n numbers that fill (0, 1) evenly, to break ties without random ones."""
     return (0.5 + np.arange(n) * (np.sqrt(5) - 1) / 2) % 1
+
+
+def _halfway(low: Floats, high: Floats) -> Floats:
+    """Return the float with as many floats below as above it within each bracket."""
+    a, b = (np.sign(x).astype(np.int64) * np.abs(x).view(np.int64) for x in (low, high))
+    middle = (a >> 1) + (b >> 1) + (a & b & 1)
+    return np.copysign(np.abs(middle).view(np.float64), middle)
+
+
+def last_true(
+    holds: Callable[[Floats], Bools], inside: Floats, outside: Floats
+) -> Floats:
+    """Return the last floats from ``inside`` towards ``outside`` where a test holds.
+
+    The test must hold at ``inside``, fail at ``outside``, and change only once.
+    """
+    while (unsettled := np.nextafter(inside, outside) != outside).any():
+        middle = np.where(unsettled, _halfway(inside, outside), inside)
+        held = holds(middle)
+        inside = np.where(held, middle, inside)
+        outside = np.where(held, outside, middle)
+    return inside
+
+
+def invert_cdf(
+    cdf: Callable[[Floats], Floats], levels: Floats, low: Floats, high: Floats
+) -> Floats:
+    """Return the smallest x in each finite bracket with ``cdf(x) >= level``.
+
+    Secant steps (the Illinois method) solve the smooth cases. What remains is
+    bisected down to neighbouring floats, which finds a jump exactly.
+    """
+    below = cdf(low) - levels
+    last = np.maximum(np.nextafter(high, -np.inf), low)
+    above = cdf(last) - levels
+    roots = np.where(below >= 0, low, high)
+    unsolved = (below < 0) & (above >= 0)
+    high, side = last, np.zeros(low.shape)
+    for step in range(_SECANT_STEPS + 65):
+        if not unsolved.any():
+            break
+        x = _halfway(low, high)
+        if step < _SECANT_STEPS:
+            secant = low - (high - low) * below / np.where(unsolved, above - below, 1.0)
+            x = np.where((secant > low) & (secant < high), secant, x)
+        error = cdf(x) - levels
+        reached = error >= 0
+        # An end that stays twice counts for half, which keeps the steps superlinear.
+        below = np.where(reached, np.where(side > 0, below / 2, below), error)
+        above = np.where(reached, error, np.where(side < 0, above / 2, above))
+        low, high = np.where(reached, low, x), np.where(reached, x, high)
+        side = np.where(reached, 1.0, -1.0)
+        close = np.abs(error) <= 1e-14 * levels
+        roots = np.where(unsolved, np.where(close, x, high), roots)
+        unsolved &= ~close & (np.nextafter(low, np.inf) < high)
+    return roots
+
+
+@lru_cache(maxsize=8)
+def even_cube(k: int, m: int) -> Floats:
+    """Return k orders (k, m) of m evenly spaced levels that fill the cube evenly."""
+    engine = qmc.Sobol if k <= qmc.Sobol.MAXDIM else qmc.LatinHypercube
+    return (engine(k, seed=0).random(m).T.argsort().argsort() + 0.5) / m

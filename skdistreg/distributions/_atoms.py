@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._checks import Floats, Ints
 from ._arrays import (
@@ -11,9 +12,11 @@ from ._arrays import (
     accumulate,
     binary_unit,
     invert_weights,
+    is_sorted,
+    mixture_std,
     pieces,
     search_rows,
-    sort_rows,
+    sort_order,
     split_variance,
     take_rows,
     weighted_sum,
@@ -57,17 +60,18 @@ class Atoms:
     Parameters
     ----------
     values : array of shape (n, k, m)
-    weights : array of shape (n, m)
+    weights : array that broadcasts to (n, m)
         Summing to 1 in each row.
     members : int array of shape (m,), optional
         The ensemble member behind each point; one member by default.
     """
 
     def __init__(
-        self, values: Floats, weights: Floats, members: Ints | None = None
+        self, values: Floats, weights: ArrayLike, members: ArrayLike | None = None
     ) -> None:
         self.values = np.ascontiguousarray(values)
-        self.weights, self.members = weights, members
+        self.weights = np.broadcast_to(np.asarray(weights, float), values.shape[::2])
+        self.members = None if members is None else np.asarray(members)
 
     @staticmethod
     def at_levels(values: Floats, levels: Floats) -> "Atoms":
@@ -81,15 +85,21 @@ class Atoms:
     @cached_property
     def ordered(self) -> tuple[Floats, Floats, Floats]:
         """Each output's sorted values, their weights and cumulative weights."""
-        values, weights = sort_rows(self.values, self.weights)
+        values = self.values
+        weights = np.broadcast_to(self.weights[:, None], values.shape)
+        if not (is_sorted(values[:1]).all() and is_sorted(values).all()):
+            if weights.strides[-1] == 0:  # equal weights need no reordering
+                values = np.sort(values)
+            else:
+                values, order = sort_order(values, stable=False)
+                weights = weights.take(order)
         return values, weights, accumulate(weights)
 
     def mean(self) -> Floats:
         return weighted_sum(self.values, self.weights)
 
-    def variance(self) -> Floats:
-        centred = self.values - weighted_sum(self.values, self.weights)[..., None]
-        return weighted_sum(np.square(centred, out=centred), self.weights)
+    def std(self) -> Floats:
+        return mixture_std(self.values, None, self.weights)
 
     def variance_components(self) -> tuple[Floats, Floats]:
         return split_variance(self.values, self.weights, self.members)
@@ -98,6 +108,9 @@ class Atoms:
         results = function(self.without_negligible().values)
         present = self.weights[:, None] > NEGLIGIBLE
         return weighted_sum(np.where(present, results, 0.0), self.weights)
+
+    def excess(self, threshold: Floats, sign: float) -> Floats:
+        return self.expect(lambda y: np.maximum(sign * (y - threshold), 0))
 
     def without_negligible(self) -> "Atoms":
         """Return the points with the `NEGLIGIBLE` ones moved onto the heaviest."""

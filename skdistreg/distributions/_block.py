@@ -1,4 +1,4 @@
-"""The interface that every kind of forecast implements for a chunk of rows."""
+"""The interface of every kind of forecast for a chunk of rows, and what follows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,9 +9,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from .._checks import Bools, Floats
-from ._arrays import LEVEL_SLACK, TINY, mixture_std, run_ends, safe_log, take_rows
+from ._arrays import LEVEL_SLACK, TINY, run_ends, safe_log, take_rows
 from ._atoms import Atoms, Integrand
 from ._support import Support
+
+# The search for a shortest interval
+_FIRST_GRID = np.linspace(0, 1, 65)
+_FINER_GRID = np.linspace(-1, 1, 9)
+_REFINEMENTS = 6  # each is four times finer than the last
 
 
 def outline_levels(spacing: float) -> Floats:
@@ -124,7 +129,8 @@ class Block(ABC):
         """Return a fixed quadrature rule for the marginals, or for the joint law."""
         nodes, weights = normal_rule(512)
         values = self.quantile(ndtr(nodes))
-        weights = np.broadcast_to(weights, (self.n_rows, len(nodes)))
+        if self.snap(values, np.zeros(()))[1].all():
+            return _with_exact_masses(self, values)
         return Atoms(values, weights)
 
     def outline(self, spacing: float) -> Outline | None:
@@ -140,10 +146,6 @@ class Block(ABC):
         outline = self.outline(spacing)
         return outline.atoms(self.support, cuts) if outline else self.atoms()
 
-    def _fine_rule(self) -> Atoms:
-        """Return a rule for the variance, whose error is of the second order only."""
-        return self.rule(spacing=0.05)
-
     def mean(self) -> Floats:
         """Return the means (n, k)."""
         return self.support.clip(self.rule().mean()[..., None])[..., 0]
@@ -152,27 +154,9 @@ class Block(ABC):
         """Return the variances (n, k) within and between members."""
         return self.atoms().variance_components()
 
-    def variance(self) -> Floats:
-        """Return the variances (n, k)."""
-        return np.add(*self.variance_components())
-
     def std(self) -> Floats:
-        """Return the standard deviations (n, k), even if their squares overflow.
-
-        They are finite even where the variance does not exist, so that forecasts can
-        be compared by them. `true_std` is not.
-        """
-        with np.errstate(over="ignore", invalid="ignore"):
-            variance = self.variance()
-        ordinary = (variance > 1e-280) & (variance < 1e280)
-        if ordinary.all():
-            return np.sqrt(variance)
-        return np.where(ordinary, np.sqrt(variance), mixture_std(*self._parts()))
-
-    def _parts(self) -> tuple[Floats, Floats | float, Floats]:
-        """Return the means, standard deviations (n, k, m) and weights of parts."""
-        atoms = self._fine_rule()
-        return atoms.values, 0.0, atoms.weights
+        """Return the standard deviations (n, k), even if their squares overflow."""
+        return self.rule(spacing=0.05).std()  # whose error is of the second order only
 
     def expect(self, function: Integrand) -> Floats:
         """Return the means (n, r) of a function of the target."""
@@ -185,7 +169,7 @@ class Block(ABC):
     def excess(self, threshold: Floats, sign: float) -> Floats:
         """Return the mean (n, k) of max(0, sign (Y - threshold)), given (n, k, 1)."""
         if self.discrete or self.support.integer:
-            return self.atoms().expect(lambda y: np.maximum(sign * (y - threshold), 0))
+            return self.atoms().excess(threshold, sign)
         # Integrating over the tail's own levels is accurate however thin it is.
         share = self.sf(threshold) if sign > 0 else self.cdf(threshold, strict=True)
         nodes, weights = normal_rule(256)
@@ -201,14 +185,10 @@ class Block(ABC):
         return self.rule([y[..., None] + sides]).crps(y)
 
 
-def true_std(block: Block) -> Floats:
-    """Return standard deviations (n, k) that are infinite or NaN with the variance."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        variance = block.variance()
-        if np.all((variance > 1e-280) & (variance < 1e280)):
-            return np.sqrt(variance)
-        std = block.std()
-        return np.where(np.isfinite(variance) | np.isinf(4 * std * std), std, variance)
+def finite_std(block: Block) -> Floats:
+    """Return spreads (n, k) that compare forecasts, even those without a variance."""
+    finite = np.isfinite(std := block.std())
+    return std if finite.all() else np.where(finite, std, block.atoms().std())
 
 
 def at_least(block: Block | Atoms, y: Floats) -> Floats:
@@ -219,7 +199,7 @@ def at_least(block: Block | Atoms, y: Floats) -> Floats:
     return np.where(with_mass > beyond + LEVEL_SLACK, with_mass, beyond)
 
 
-def with_exact_masses(block: Block, values: Floats) -> Atoms:
+def _with_exact_masses(block: Block, values: Floats) -> Atoms:
     """Give each of some rising values (n, 1, m) the probability that is nearest to it.
 
     Quadrature is coarse across the steps of a count's cdf, and this is not.
@@ -238,7 +218,7 @@ def distinct_atoms(block: Block) -> Atoms:
     index = run_ends(np.diff(values) > 0)
     values, levels = take_rows(values, index), take_rows(levels, index)
     if block.support.integer and not block.discrete:
-        return with_exact_masses(block, values)
+        return _with_exact_masses(block, values)
     return Atoms.at_levels(values, levels[:, 0])
 
 
@@ -269,6 +249,45 @@ def log_probability(block: Block, ends: Floats) -> Floats:
         densities = np.stack([at_low, block.logpdf(high)[:, None]])
         likelier = np.where(np.isinf([lower, upper]), -np.inf, densities).max(axis=0)
         with np.errstate(invalid="ignore"):
-            width = np.fmin(upper - lower, block.std()[..., None])
+            width = np.fmin(upper - lower, finite_std(block)[..., None])
         logs = np.where(is_empty, np.maximum(logs, likelier + safe_log(width)), logs)
     return np.where(lower == upper, at_low, logs)[:, 0, 0]
+
+
+def shortest_interval(block: Block, coverage: float) -> Floats:
+    """Return the lower and upper ends (n, k, 2) for each output.
+
+    For a discrete forecast, every atom is tried as the lower end. Otherwise the
+    probability below the interval is searched on a grid, which is then refined.
+    """
+    if coverage == 1:
+        return block.quantile(np.array([0.0, 1.0]))
+    if block.discrete:
+        return _shortest_from(block, block.atoms().ordered[0], coverage)[0]
+    room = 1 - coverage
+    levels = np.tile(room * _FIRST_GRID, (block.n_rows, block.n_outputs, 1))
+    step = room * _FIRST_GRID[1]
+    for _ in range(_REFINEMENTS + 1):
+        ends, best = _shortest_from(block, block.quantile(levels), coverage, levels)
+        levels = np.clip(best + step * _FINER_GRID, 0, room)
+        step /= 4
+    return ends
+
+
+def _shortest_from(
+    block: Block, lower: Floats, coverage: float, levels: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Return the best interval that starts at one of ``lower``, and its level."""
+    finite = np.isfinite(lower)
+    start = np.where(finite, lower, 0.0)
+    below = np.where(finite, block.cdf(start, strict=True), 0.0)
+    upper = np.maximum(block.quantile(np.minimum(below + coverage, 1)), lower)
+    usable = finite & np.isfinite(upper) & (below + coverage <= 1 + LEVEL_SLACK)
+    upper = np.where(usable, upper, start)
+    widths = np.where(usable, upper - start, np.inf)
+    # Counts have many intervals of one width; take the one that holds the most.
+    held = block.cdf(upper) - below
+    tied = widths == widths.min(axis=-1, keepdims=True)
+    best = np.where(tied, held, -1).argmax(axis=-1, keepdims=True)
+    ends = np.concatenate([take_rows(start, best), take_rows(upper, best)], axis=-1)
+    return ends, take_rows(below if levels is None else levels, best)

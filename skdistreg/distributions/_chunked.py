@@ -1,8 +1,9 @@
 """Rows whose blocks are computed a chunk at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -13,10 +14,25 @@ from numpy.typing import ArrayLike
 from .._checks import MAX_ELEMENTS, Floats, Ints
 from .._threads import one_thread
 from ._block import Block
-from ._sources import BlockSource, Built
+
+# A picklable function that computes the block of some rows when it is needed.
+BlockSource = Callable[[Ints], Block]
 
 _CHUNK_FLOATS = 2**18
 _KEPT_FLOATS = 2**22  # a forecast up to this size keeps its blocks
+
+
+@dataclass(eq=False)
+class Built:
+    """Gives ``function`` the rows of some sources' blocks, and of some named arrays."""
+
+    function: Callable[..., Block]
+    sources: Sequence[BlockSource] = ()
+    arrays: Mapping[str, Floats | Ints] = field(default_factory=dict)
+
+    def __call__(self, rows: Ints) -> Block:
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        return self.function(*(source(rows) for source in self.sources), **arrays)
 
 
 def chunk_rows(row_size: int) -> int:
@@ -36,28 +52,23 @@ class Chunked:
 
     _source: BlockSource
     _rows: Ints
-    _groups: Ints | None
+    _groups: Ints
     _row_size: int
     _n_jobs: int | None = None
 
     @classmethod
-    def _build(
-        cls,
-        source: BlockSource,
-        rows: Ints,
-        row_size: int,
-        groups: Ints | None,
-        n_jobs: int | None = None,
-    ) -> Self:
-        self = object.__new__(cls)
-        self._source, self._rows, self._groups = source, rows, groups
-        self._row_size, self._n_jobs = max(1, int(row_size)), n_jobs
-        return self
-
-    @classmethod
     def _lazy(cls, source: BlockSource, n_rows: int, row_size: int) -> Self:
         """Wrap ``source(rows)``, whose block takes about ``row_size`` floats a row."""
-        return cls._build(source, np.arange(n_rows), row_size, None)
+        self = object.__new__(cls)
+        self._source, self._row_size = source, max(1, int(row_size))
+        self._rows, self._groups = np.arange(n_rows), np.zeros(n_rows, np.intp)
+        return self
+
+    def _with(self, **changes: object) -> Self:
+        """Return a copy with some other attributes, and without the kept blocks."""
+        other = object.__new__(type(self))
+        vars(other).update(self.__getstate__(), **changes)
+        return other
 
     def _block_at(self, places: Ints) -> Block:
         """Compute the block of the rows at some places."""
@@ -66,15 +77,10 @@ class Chunked:
     def _map(self, function: Callable[..., Block], **arrays: Floats | Ints) -> Self:
         """Pass every block through ``function``, with its rows of some arrays."""
         if not arrays:  # an empty forecast then still has a source for its shape
-            source = Built(function, [self._source])
-            return self._derive(source, self._rows, self._groups)
-        source = Built(function, [self[:]._block_at], arrays)  # a copy keeps no blocks
+            return self._with(_source=Built(function, [self._source]))
+        source = Built(function, [self._with()._block_at], arrays)
         rows = np.arange(len(self))
-        return self._derive(source, rows, self._groups) if len(self) else self
-
-    def _derive(self, source: BlockSource, rows: Ints, groups: Ints | None) -> Self:
-        """Return another forecast that is computed in the same way."""
-        return self._build(source, rows, self._row_size, groups, self._n_jobs)
+        return self._with(_source=source, _rows=rows) if len(self) else self
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -90,8 +96,7 @@ class Chunked:
                     "Only rows can be indexed; marginal(j) selects an output."
                 )
             chosen = index if index.size else index.astype(np.intp)
-        groups = None if self._groups is None else self._groups[chosen]
-        return self._derive(self._source, self._rows[chosen], groups)
+        return self._with(_rows=self._rows[chosen], _groups=self._groups[chosen])
 
     def __getstate__(self) -> dict[str, object]:
         names = "_source", "_rows", "_groups", "_row_size", "_n_jobs"
@@ -129,13 +134,8 @@ class Chunked:
 
     def _chunks(self) -> Iterator[Ints]:
         step = chunk_rows(self._row_size)
-        if self._groups is None:
-            groups = [np.arange(len(self))]
-        else:
-            groups = [
-                np.flatnonzero(self._groups == g) for g in np.unique(self._groups)
-            ]
-        for group in groups:
+        for label in np.unique(self._groups):
+            group = np.flatnonzero(self._groups == label)
             for start in range(0, len(group), step):
                 yield group[start : start + step]
 

@@ -221,9 +221,6 @@ class _Guaranteed(Draws):
     def quantile(self, levels: Floats) -> Floats:
         return self.outer.quantile(levels)
 
-    def excess(self, threshold: Floats, sign: float) -> Floats:
-        return self.expect(lambda y: np.maximum(sign * (y - threshold), 0))
-
 
 def calibrate(
     blocks: list[Block],

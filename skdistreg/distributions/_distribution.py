@@ -22,19 +22,17 @@ from .._checks import (
     check_levels,
     read_target64,
 )
-from ._above import Above
-from ._arithmetic import Arithmetic
+from ._above import Above, conditioned
 from ._arrays import number_labels
-from ._block import Block, log_probability, range_levels, true_std
+from ._block import Block, log_probability, range_levels, shortest_interval
+from ._chunked import Built, Chunked
+from ._given import Quantiles, given_draws, given_normals
 from ._mapped import Affine
 from ._outputs import select_outputs, sum_outputs
-from ._quantiles import Quantiles
-from ._shortest import shortest_interval
-from ._sources import Built, conditioned, given_draws, given_normals
 from ._total import N_POINTS, Summed
 
 
-class Distribution(Arithmetic):
+class Distribution(Chunked):
     """The forecast distributions of n rows.
 
     An estimator's ``predict_dist`` returns one. :meth:`from_draws`,
@@ -99,10 +97,7 @@ class Distribution(Arithmetic):
         arrays = {"values": values}
         if weights is not None:
             shares = check_finite(weights, "weights")
-            if shares.shape not in [(n, m), (m,)]:
-                raise ValueError(
-                    f"weights must have shape {(n, m)} or {(m,)}, got {shares.shape}."
-                )
+            _check_shape("weights", shares, (n, m), (m,))
             arrays["weights"] = np.broadcast_to(check_draw_weights(shares), (n, m))
         return cls._lazy(Built(given_draws, arrays=arrays), n, m * (k + 1))
 
@@ -192,6 +187,34 @@ class Distribution(Arithmetic):
     def __repr__(self) -> str:
         return f"<Distribution of {len(self)} row{'' if len(self) == 1 else 's'}>"
 
+    # These make NumPy and pandas leave ``array + dist`` to the reflected methods.
+    __array_ufunc__ = None
+    __pandas_priority__ = 5000
+
+    def __add__(self, other: ArrayLike) -> Self:
+        return self._map(Affine, shift=self._read_operand(other))
+
+    def __sub__(self, other: ArrayLike) -> Self:
+        return self._map(Affine, shift=-self._read_operand(other))
+
+    def __rsub__(self, other: ArrayLike) -> Self:
+        return -self + other
+
+    def __neg__(self) -> Self:
+        return self * -1
+
+    def __mul__(self, other: ArrayLike) -> Self:
+        return self._map(Affine, factor=self._read_operand(other))
+
+    def __truediv__(self, other: ArrayLike) -> Self:
+        divisors = self._read_operand(other)
+        if not divisors.all():
+            raise ValueError("A Distribution cannot be divided by 0.")
+        return self._map(Affine, divisor=divisors)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
     def marginal(self, j: int) -> Self:
         """Return the forecast of one output.
 
@@ -242,11 +265,7 @@ class Distribution(Arithmetic):
         if weights is None:
             return self._map(sum_outputs)
         factors, shape = read_target64(weights, "weights"), (len(self), self._n_outputs)
-        if factors.shape not in [shape, shape[1:]]:
-            raise ValueError(
-                f"weights must have shape {shape[1:]} or {shape}, with one for each "
-                f"output, got {factors.shape}."
-            )
+        _check_shape("weights, with one for each output,", factors, shape[1:], shape)
         factors = np.broadcast_to(factors.copy(), shape)[..., None]
         return self._map(Affine, factor=factors)._map(sum_outputs)
 
@@ -320,7 +339,7 @@ class Distribution(Arithmetic):
             ranks = {level: rank for rank, level in enumerate(dtype.categories)}
             by = np.array([ranks.get(label) for label in np.asarray(by, dtype=object)])
         labels = number_labels(np.zeros(len(self)) if by is None else by, len(self))
-        source = Summed.of(self, labels, float(shared))
+        source = Summed(self, labels, float(shared))
         return self._lazy(source, len(source.members), 2 * N_POINTS)
 
     def mean(self) -> Floats:
@@ -333,7 +352,7 @@ class Distribution(Arithmetic):
 
     def std(self) -> Floats:
         """Return the standard deviations, of shape (n,)."""
-        return self._collect(lambda block, _: true_std(block), *self._outputs)
+        return self._collect(lambda block, _: block.std(), *self._outputs)
 
     def median(self) -> Floats:
         """Return the medians, of shape (n,)."""
@@ -636,6 +655,22 @@ class Distribution(Arithmetic):
                 f"{self._n_outputs}. Choose one with marginal(j)."
             )
 
+    def _read_operand(self, other: ArrayLike, name: str = "The operand") -> Floats:
+        """Return a copy of the numbers, with shape (n, 1, 1) or (n, k, 1)."""
+        if isinstance(other, Chunked):
+            raise TypeError(
+                "Two Distributions cannot be combined by arithmetic, as nothing says "
+                "how they depend on each other. If they are independent, combine their "
+                "samples and pass the result to Distribution.from_draws."
+            )
+        n, numbers = len(self), np.array(read_target64(other, name))
+        if numbers.shape in [(), (n,)]:
+            return np.broadcast_to(numbers, n).reshape(n, 1, 1)
+        k = self._n_outputs
+        tables = [(n, 1), (1, k), (n, k)] if self._outputs else []
+        _check_shape(name, numbers, (), (n,), *tables)
+        return np.broadcast_to(numbers, (n, k))[..., None]
+
     def _row_levels(self, levels: ArrayLike, name: str) -> Floats:
         """Return one level for each row, (n, 1, 1)."""
         n = len(self)
@@ -709,3 +744,11 @@ def _given_entry(y: object) -> Callable[[Block, Ints], Block]:
     if (entry := read_entry(y)) is None:
         return lambda block, _: block
     return lambda block, rows: Above(block, entry[rows, None, None])
+
+
+def _check_shape(name: str, array: Floats, *shapes: tuple[int, ...]) -> None:
+    """Refuse an array that has none of some shapes, among which () is a number's."""
+    if array.shape not in shapes:
+        number = "be a number or " if () in shapes else ""
+        listed = " or ".join(str(shape) for shape in dict.fromkeys(shapes) if shape)
+        raise ValueError(f"{name} must {number}have shape {listed}, got {array.shape}.")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._checks import Floats
 from ._atoms import Atoms
 from ._block import Block
-from ._density import DEFAULT_SMOOTHING, PAPER_SMOOTHING, Smoothing, log_density
+from ._density import DEFAULT_SMOOTHING, PAPER_SMOOTHING, SmoothedAtoms, Smoothing
 from ._support import REAL_LINE, Support
 
 
@@ -23,7 +23,7 @@ class ModelError(NamedTuple):
     of_mean: bool = False
 
 
-class Draws(Atoms, Block):
+class Draws(SmoothedAtoms, Block):
     """Weighted atoms, whose ``logpdf`` is their kernel density.
 
     Parameters
@@ -57,14 +57,9 @@ class Draws(Atoms, Block):
         latent = np.asarray(values, dtype=np.float64)
         columns = np.ascontiguousarray(np.atleast_3d(latent).swapaxes(1, 2))
         n, k, m = columns.shape
-        shares = np.asarray(1 / m if weights is None else weights, dtype=np.float64)
+        shares = 1 / m if weights is None else weights
         Block.__init__(self, n, k, vector=latent.ndim == 3)
-        Atoms.__init__(
-            self,
-            support.apply(columns),
-            np.broadcast_to(shares, (n, m)),
-            None if members is None else np.asarray(members),
-        )
+        Atoms.__init__(self, support.apply(columns), shares, members)
         self.support, self.smoothing = support, smoothing
         self.model_error = model_error
         self.unit = np.broadcast_to(np.asarray(unit, dtype=np.float64), (n, k))
@@ -115,9 +110,6 @@ class Draws(Atoms, Block):
         whole = self.mean() ** 2 if error.of_mean else noise
         unshown = np.minimum(error.share[:, None] * whole, noise)
         return noise - unshown, model + unshown
-
-    def logpdf(self, y: Floats) -> Floats:
-        return log_density(self, self.smoothing, y)
 
 
 def typical_size(atoms: Atoms) -> Floats:

@@ -1,11 +1,10 @@
 """Mixtures of Gaussians, optionally rounded and clipped."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
-from scipy.stats import qmc
 
 from .._checks import Floats, Ints
 from . import _normal as normal
@@ -14,8 +13,10 @@ from ._arrays import (
     accumulate,
     binary_unit,
     by_points,
+    even_cube,
     invert_weights,
     log_sum_exp,
+    mixture_std,
     pieces,
     root_sum_squares,
     safe_log,
@@ -26,22 +27,12 @@ from ._arrays import (
 )
 from ._atoms import Atoms, Integrand
 from ._block import Block, Outline, normal_rule, outline_levels
-from ._mixture_table import TABLE_ERROR, MixtureTable
 from ._support import REAL_LINE, Support
 
 QUADRATURE_NODES = 256  # about how many floats a row's table and rule take
 # Stored models depend on these constants: changing one changes their forecasts.
 _N_JOINT_ATOMS = 512
 _LEAST_SCALE = 1e-280  # so that it can be divided by
-
-
-@lru_cache(maxsize=4)
-def _joint_rule(k: int) -> tuple[Floats, Floats]:
-    """Return fixed, evenly spread levels (m,) and standard normal vectors (k, m)."""
-    engine = qmc.Sobol if k < qmc.Sobol.MAXDIM else qmc.LatinHypercube
-    cells = np.floor(engine(k + 1, seed=0).random(_N_JOINT_ATOMS).T * _N_JOINT_ATOMS)
-    levels = (cells + 0.5) / _N_JOINT_ATOMS
-    return levels[0], ndtri(levels[1:])
 
 
 class GaussianMixture(Block):
@@ -105,10 +96,10 @@ class GaussianMixture(Block):
         within, between = split_variance(means, self.weights, self.members)
         return within + weighted_sum(variances * unit * unit, self.weights), between
 
-    def _parts(self) -> tuple[Floats, Floats, Floats]:
+    def std(self) -> Floats:
         means, variances, unit = self._moments()
         stds = np.where(self.scales > _LEAST_SCALE, np.sqrt(variances) * unit, 0.0)
-        return means, stds, self.weights
+        return mixture_std(means, stds, self.weights)
 
     def excess(self, threshold: Floats, sign: float) -> Floats:
         if not self.support.integer:
@@ -164,11 +155,11 @@ class GaussianMixture(Block):
         return self._tail(self.support.threshold(y), -1.0)
 
     @cached_property
-    def _table(self) -> MixtureTable:
+    def _table(self) -> normal.MixtureTable:
         """The table of the latent cdf, with a row for each row and output."""
         _, k, c = self.means.shape
         means, scales = self.means.reshape(-1, c), self.scales.reshape(-1, c)
-        return MixtureTable(self.weights.repeat(k, axis=0), means, scales)
+        return normal.MixtureTable(self.weights.repeat(k, axis=0), means, scales)
 
     def outline(self, spacing: float) -> Outline | None:
         if self.n_outputs > 1:
@@ -187,7 +178,7 @@ class GaussianMixture(Block):
         if c > 1 and levels.shape[-1] > 4:  # a few are quicker without the table
             # In the far tails, its error would be a large share of the level.
             inner = levels.clip(1e-4, 1 - 1e-4)
-            keys = inner.reshape(n * k, -1) - self.support.integer * TABLE_ERROR
+            keys = inner.reshape(n * k, -1) - self.support.integer * normal.TABLE_ERROR
             tabled = by_points(self._table.quantile, keys, n * k).reshape(levels.shape)
             latent = np.where(unsolved, tabled, latent)
             unsolved &= inner != levels
@@ -262,10 +253,11 @@ class GaussianMixture(Block):
                 (self.weights[..., None] * weights).reshape(n, -1),
                 None if self.members is None else np.repeat(self.members, len(nodes)),
             )
-        levels, noise = _joint_rule(k)
+        even = even_cube(k + 1, _N_JOINT_ATOMS)
+        levels, noise = even[0], ndtri(even[1:])
         component = invert_weights(accumulate(self.weights), levels)
         values = self._place(component, np.broadcast_to(noise, (n, *noise.shape)))
-        return Atoms(values, np.broadcast_to(1 / len(levels), (n, len(levels))))
+        return Atoms(values, 1 / len(levels))
 
     def crps(self, y: Floats) -> Floats:
         if self.n_outputs > 1 or self.support.has_masses:

@@ -1,7 +1,9 @@
 """A forecast of a latent variable, seen through a monotone map."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -9,10 +11,48 @@ from .._checks import Bools, Floats
 from ._arrays import TINY, safe_log
 from ._atoms import Atoms, Integrand
 from ._block import Block, Outline, at_least, outline_levels
-from ._curve import Curve
 from ._draws import Draws
 from ._pool import Pool
 from ._support import Support
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The line through the knots ``(x[i], y[i])``, which goes straight on at both ends.
+
+    ``x`` rises strictly. ``y`` may stay level between knots, but not in the first or
+    the last piece.
+    """
+
+    x: Floats
+    y: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        return _along(x, self.x, self.y)
+
+    def inverse(self, y: Floats) -> Floats:
+        """Return the x that gives y, for a curve that has no level piece."""
+        return _along(y, self.y, self.x)
+
+    def slope(self, x: Floats) -> Floats:
+        """Return the derivative at x."""
+        piece = np.searchsorted(self.x[1:-1], x)
+        return (np.diff(self.y) / np.diff(self.x))[piece]
+
+    def then(self, outer: Self) -> Self:
+        """Return the curve of ``outer(self(x))``, if this one has no level piece."""
+        x = np.union1d(self.x, self.inverse(outer.x))
+        x = x[np.diff(x, prepend=-np.inf) > 1e-9 * (1 + np.abs(x))]
+        return type(self)(x, outer(self(x)))
+
+
+def _along(points: Floats, x: Floats, y: Floats) -> Floats:
+    values = np.asarray(np.interp(points, x, y))
+    for beyond, end, inner in (points < x[0], 0, 1), (points > x[-1], -1, -2):
+        if beyond.any():
+            steps = (points[beyond] - x[end]) / (x[end] - x[inner])
+            values[beyond] += steps * (y[end] - y[inner])
+    return values
 
 
 class Mapped(Block):
@@ -186,9 +226,6 @@ class Affine(Mapped):
     def mean(self) -> Floats:
         return self._to_target(self.block.mean()[..., None])[..., 0]
 
-    def variance(self) -> Floats:
-        return self.block.variance() * self.slope[..., 0] * self.slope[..., 0]
-
     def variance_components(self) -> tuple[Floats, Floats]:
         slope = self.slope[..., 0]
         within, between = self.block.variance_components()
@@ -274,11 +311,8 @@ class Warped(Mapped):
         shares = np.concatenate([1 - upward, upward], axis=-1)[:, 0]
         return Atoms(values, np.tile(rule.weights, 2) * shares)
 
-    def variance(self) -> Floats:
-        return self._fine_rule().variance()
-
     def variance_components(self) -> tuple[Floats, Floats]:
-        total = self.variance()
+        total = self.std() ** 2
         between = np.minimum(super().atoms().variance_components()[1], total)
         return total - between, between
 
@@ -302,6 +336,6 @@ def confine(block: Block, support: Support) -> Block:
     if not block.discrete:
         return Warped(block, None, support)
     atoms = block.atoms()
-    spread = np.sqrt(atoms.variance())
+    spread = atoms.std()
     unit = np.where(spread > 0, spread, 1.0)
     return Draws.of(atoms, block, support=support, unit=unit)

@@ -10,7 +10,9 @@ from .._checks import Bools, Floats
 from ._arrays import (
     LEVEL_SLACK,
     accumulate,
+    invert_cdf,
     log_sum_exp,
+    mixture_std,
     safe_log,
     search_rows,
     split_variance,
@@ -19,7 +21,6 @@ from ._arrays import (
 )
 from ._atoms import Atoms, Integrand
 from ._block import Block
-from ._roots import invert_cdf
 from ._support import Support, hull
 
 
@@ -71,11 +72,8 @@ class Pool(Block):
             labels.append(np.full(part.values.shape[-1], first) + own)
             first = labels[-1].max() + 1
         values = np.concatenate([part.values for part in parts], axis=-1)
-        weights, stop = np.empty_like(values[:, 0]), 0
-        for part, share in zip(parts, self.weights.T, strict=True):
-            columns = slice(stop, stop := stop + part.values.shape[-1])
-            np.multiply(part.weights, share[:, None], out=weights[:, columns])
-        return Atoms(values, weights, np.concatenate(labels))
+        weights = [part.weights * self.weights[:, [i]] for i, part in enumerate(parts)]
+        return Atoms(values, np.hstack(weights), np.concatenate(labels))
 
     @cached_property
     def _merged(self) -> Atoms:
@@ -108,12 +106,9 @@ class Pool(Block):
     def mean(self) -> Floats:
         return self._average(lambda block: block.mean())
 
-    def variance(self) -> Floats:
-        return self._average(lambda block: block.variance()) + self._between()
-
     def variance_components(self) -> tuple[Floats, Floats]:
         parts = self._average(lambda block: np.stack(block.variance_components(), 1))
-        between = self._between()
+        between = split_variance(self._means(), self.weights, None)[0]
         twice = np.minimum(parts[:, 1], between) if self.overlap else 0.0
         return parts[:, 0] + twice, parts[:, 1] + between - twice
 
@@ -122,11 +117,10 @@ class Pool(Block):
         means = self._each(lambda block: block.mean())
         return np.where(np.isfinite(means), means, 0.0)
 
-    def _between(self) -> Floats:
-        return split_variance(self._means(), self.weights, None)[0]
-
-    def _parts(self) -> tuple[Floats, Floats, Floats]:
-        return self._means(), self._each(lambda block: block.std()), self.weights
+    def std(self) -> Floats:
+        stds = self._each(lambda block: block.std())
+        with np.errstate(over="ignore", invalid="ignore"):  # they need not exist
+            return mixture_std(self._means(), stds, self.weights)
 
     def expect(self, function: Integrand) -> Floats:
         means = self._each(lambda block: block.expect(function))

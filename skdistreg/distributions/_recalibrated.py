@@ -16,37 +16,33 @@ from .._checks import Bools, Floats
 from ._arrays import TINY, invert_weights, safe_log, search_rows, sort_order, take_rows
 from ._atoms import Atoms
 from ._block import Block
-from ._curve import Curve
 from ._density import DEFAULT_SMOOTHING, Smoothing
 from ._draws import Draws, typical_size
+from ._mapped import Curve
 
 
 class LevelMap(Protocol):
-    """A rising map R of [0, 1] onto itself."""
+    """A rising map R of [0, 1] onto itself, which by default changes nothing."""
 
     def below(self, levels: Floats) -> Floats:
         """Return R(u)."""
+        return levels
 
     def above(self, levels: Floats) -> Floats:
         """Return 1 - R(1 - u), accurately for a small u."""
+        return levels
 
     def inverse(self, levels: Floats) -> Floats:
         """Return the u that R takes to these levels."""
+        return levels
 
     def slope(self, below: Floats, above: Floats) -> Floats:
         """Return the derivative of R, given u and 1 - u."""
-
-
-class Unchanged:
-    """The map R(u) = u."""
-
-    def below(self, levels: Floats) -> Floats:
-        return levels
-
-    above = inverse = below
-
-    def slope(self, below: Floats, above: Floats) -> Floats:
         return np.ones_like(below)
+
+
+class Unchanged(LevelMap):
+    """The map R(u) = u."""
 
 
 @dataclass(frozen=True)
@@ -125,13 +121,10 @@ class Recalibrated(Block):
         weights.put(order, self._reweighted(ordered).weights)
         return Atoms(atoms.values, weights, atoms.members)
 
-    def variance(self) -> Floats:
-        return self._fine_rule().variance()
-
     def variance_components(self) -> tuple[Floats, Floats]:
         """Split the new variance in the proportions of the old one."""
         noise, model = self.block.variance_components()
-        variance = self.variance()
+        variance = self.std() ** 2
         with np.errstate(invalid="ignore"):  # the old variance need not exist
             model = variance * np.nan_to_num(model / np.maximum(noise + model, TINY))
         return variance - model, model

@@ -5,7 +5,6 @@ transforms. The total is the mixture of those sums over a grid of the factor's v
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import fft
@@ -142,25 +141,17 @@ class Total(Draws):
         return self.means
 
 
-@dataclass(eq=False)
 class Summed:
-    """Computes the block of some totals; total i adds the rows ``members[i]``."""
+    """Computes the block of some totals; total i adds the rows with the label i."""
 
-    dist: Chunked
-    members: list[Ints]
-    correlation: float
-    summary: Floats  # (n, 11), the columns of `_summarise`
-    support: Support
-
-    @classmethod
-    def of(cls, dist: Chunked, labels: Ints, correlation: float) -> Self:
-        """Prepare the totals of the rows with the labels 0, 1, 2 and so on."""
-        summary = dist._collect(lambda block, _: _summarise(block), 11)
-        lower, upper, integer = summary[:, 4:7].T
+    def __init__(self, dist: Chunked, labels: Ints, correlation: float) -> None:
+        self.dist, self.correlation = dist, correlation
+        self.summary = dist._collect(lambda block, _: _summarise(block), 11)
+        lower, upper, integer = self.summary[:, 4:7].T
         ends = np.bincount(labels, lower).min(), np.bincount(labels, upper).max()
         stops = np.bincount(labels).cumsum()[:-1]
-        members = np.split(np.argsort(labels, kind="stable"), stops)
-        return cls(dist, members, correlation, summary, Support(*ends, integer.all()))
+        self.members = np.split(np.argsort(labels, kind="stable"), stops)
+        self.support = Support(*ends, integer.all())
 
     def __call__(self, totals: Ints) -> Block:
         values, weights = np.zeros((2, len(totals), N_POINTS + 2))
@@ -174,7 +165,7 @@ class Summed:
             points, shares = _with_ends(centre + points, shares, least, most, low, high)
             values[i] = np.pad(points, (0, values.shape[1] - len(points)), "edge")
             weights[i, : len(shares)] = shares
-        std = mixture_std(values[:, None], 0.0, weights)
+        std = mixture_std(values[:, None], None, weights)
         block = Total(
             values.reshape(*weights.shape, *self.dist._outputs),
             weights,
@@ -214,10 +205,9 @@ def _summarise(block: Block) -> Floats:
     """
     atoms, support = distinct_atoms(block), block.support
     least, median, most = atoms.quantile(np.array([0, 0.5, 1])).transpose(2, 0, 1)
-    spread = mixture_std(atoms.values, 0.0, atoms.weights)
     whole = np.all(atoms.values % 1 == 0, axis=-1)
     low, high = block.cdf(least[..., None]), 1 - block.cdf(most[..., None], strict=True)
-    columns = block.mean(), median, atoms.mean() - median, spread
+    columns = block.mean(), median, atoms.mean() - median, atoms.std()
     ends = support.lower, support.upper, whole, least, most, low[..., 0], high[..., 0]
     return np.hstack(np.broadcast_arrays(*columns, *ends))
 

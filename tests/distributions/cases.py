@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
-from skdistreg.distributions import Distribution, _compose
+from skdistreg.distributions import Distribution, _internal
 from skdistreg.distributions._internal import (
     DEFAULT_SMOOTHING,
     PAPER_SMOOTHING,
@@ -16,6 +16,7 @@ from skdistreg.distributions._internal import (
     Curve,
     Draws,
     GaussianMixture,
+    Parametric,
     Pool,
     ProbitMap,
     Recalibrated,
@@ -23,7 +24,6 @@ from skdistreg.distributions._internal import (
     Warped,
     combine,
     map_blocks,
-    parametric_block,
 )
 
 N_ROWS = 4
@@ -43,7 +43,7 @@ def _rows_of(kind, arrays, options, rows):
 def lazy(kind, *arrays, row_size=100, **options):
     """Wrap ``kind(*arrays, **options)`` as a picklable Distribution."""
     source = partial(_rows_of, kind, arrays, options)
-    return _compose.lazy(source, len(arrays[0]), row_size)
+    return _internal.lazy(source, len(arrays[0]), row_size)
 
 
 def draws(support=REAL_LINE, outputs=(), smoothing=DEFAULT_SMOOTHING, seed=0):
@@ -100,7 +100,7 @@ def warped(support):
 
 def parametric(family, *parameters):
     arrays = [np.array(values, dtype=float) for values in parameters]
-    return _compose.lazy(partial(parametric_block, family, arrays, {}), N_ROWS, 100)
+    return _internal.lazy(partial(Parametric, family, arrays, {}), N_ROWS, 100)
 
 
 def grow(z):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skdistreg.distributions import Distribution, _compose
+from skdistreg.distributions import Distribution, _internal
 from skdistreg.distributions._internal import Draws, concatenate
 from tests.distributions.cases import draws, lazy, mixture, pool
 
@@ -64,7 +64,7 @@ def test_only_the_rows_asked_for_are_computed_and_small_forecasts_once():
         asked.extend(rows)
         return Draws(VALUES[rows])
 
-    part = _compose.lazy(source, 6, 30)[1:][[0, 3]]
+    part = _internal.lazy(source, 6, 30)[1:][[0, 3]]
     assert not asked
     part.mean(), part.quantile(0.5), part.logpdf(0)
     assert asked == [1, 4]
@@ -72,7 +72,7 @@ def test_only_the_rows_asked_for_are_computed_and_small_forecasts_once():
 
 def test_memory_follows_the_answer():
     bank = np.linspace(-1, 1, 1000)
-    dist = _compose.lazy(lambda rows: Draws(rows[:, None] + bank), 20_000, 1000)
+    dist = _internal.lazy(lambda rows: Draws(rows[:, None] + bank), 20_000, 1000)
     tracemalloc.start()
     quantiles = dist.quantile([0, 1])
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,12 +1,22 @@
-"""The distribution that passes through a list of quantiles."""
+"""Forecasts that other models give: quantiles, a family of scipy.stats, or draws."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
+from scipy import stats
 from scipy.special import xlogy
 
-from .._checks import Bools, Floats
+from .._checks import Bools, Floats, Ints
 from ._arrays import TINY, mixture_std, safe_log, search_rows, take_rows
 from ._block import Block
-from ._support import REAL_LINE
+from ._density import DEFAULT_SMOOTHING
+from ._draws import Draws
+from ._gaussian import GaussianMixture
+from ._mapped import Affine
+from ._support import REAL_LINE, Support
+
+Family: TypeAlias = stats.rv_continuous | stats.rv_discrete
 
 
 class Quantiles(Block):
@@ -86,6 +96,7 @@ class Quantiles(Block):
         return np.where(self.snap(y, np.zeros(()))[1], mass, logs)[:, 0]
 
     def _parts(self) -> tuple[Floats, Floats, Floats]:
+        """Return the mean, standard deviation and weight of each tail and gap."""
         middles = self.values[..., :-1] + self.gaps / 2
         means = [self.first - self.left, middles, self.last + self.right]
         stds = [self.left, self.gaps / np.sqrt(12), self.right]
@@ -97,8 +108,11 @@ class Quantiles(Block):
         means, _, weights = self._parts()
         return means @ weights[0]
 
+    def std(self) -> Floats:
+        return mixture_std(*self._parts())
+
     def variance_components(self) -> tuple[Floats, Floats]:
-        variance = mixture_std(*self._parts()) ** 2
+        variance = self.std() ** 2
         return variance, np.zeros_like(variance)
 
     def excess(self, threshold: Floats, sign: float) -> Floats:
@@ -127,3 +141,73 @@ class Quantiles(Block):
 def _tail_scale(gap: Floats, outer: float, inner: float) -> Floats:
     """Return the scale at which a tail shrinks from ``inner`` to ``outer`` in a gap."""
     return gap / np.log(inner / outer) if outer > 0 else np.zeros_like(gap)
+
+
+class Parametric(Block):
+    """The distributions ``family(*args, **kwds)``, for some rows of parameters (n,)."""
+
+    def __init__(
+        self,
+        family: Family,
+        args: Sequence[Floats],
+        kwds: Mapping[str, Floats],
+        rows: Ints,
+    ) -> None:
+        super().__init__(len(rows), 1, vector=False)
+        self.family, self.integer = family, isinstance(family, stats.rv_discrete)
+        self.args = [array[rows, None] for array in args]
+        self.kwds = {name: array[rows, None] for name, array in kwds.items()}
+        # Each row's least and greatest value.
+        self.ends = np.broadcast_to(self._call("support"), (2, len(rows), 1))
+        self.support = Support.shared_by(np.moveaxis(self.ends, 0, -1), self.integer)
+
+    def _call(self, method: str, *points: Floats) -> Floats:
+        """Call one of the family's methods, on points (n, 1, j) if it takes any."""
+        flat = (np.broadcast_to(p, (self.n_rows, 1, p.shape[-1]))[:, 0] for p in points)
+        return np.asarray(getattr(self.family, method)(*flat, *self.args, **self.kwds))
+
+    def snap(self, y: Floats, tolerance: Floats) -> tuple[Floats, Bools]:
+        return Support(integer=self.integer).snap(y, tolerance)
+
+    def quantile(self, levels: Floats) -> Floats:
+        return np.maximum(self._call("ppf", levels), self.ends[0])[:, None]
+
+    def cdf(self, y: Floats, strict: bool = False) -> Floats:
+        points = np.ceil(y) - 1 if strict and self.integer else y
+        return self._call("cdf", points)[:, None]
+
+    def sf(self, y: Floats) -> Floats:
+        return self._call("sf", y)[:, None]
+
+    def logpdf(self, y: Floats) -> Floats:
+        return self._call("logpmf" if self.integer else "logpdf", y)
+
+    def mean(self) -> Floats:
+        return self._call("mean")
+
+    def std(self) -> Floats:
+        return self._call("std")
+
+    def variance_components(self) -> tuple[Floats, Floats]:
+        return self._call("var"), np.zeros((self.n_rows, 1))
+
+
+def given_draws(values: Floats, weights: Floats | None = None) -> Block:
+    """Return the block of a user's draws, in which each row has its own unit."""
+    centre = np.median(values, axis=1, keepdims=True)
+    unit = np.median(np.abs(values - centre), axis=1)
+    for fallback in (np.ptp(values, axis=1), np.abs(centre[:, 0]), 1.0):
+        unit = np.where(unit > 0, unit, fallback)
+    unit = unit.reshape(len(values), -1)
+    return Draws(values, weights, smoothing=DEFAULT_SMOOTHING, unit=unit)
+
+
+def given_normals(means: Floats, stds: Floats) -> Block:
+    """Return the block of means and standard deviations, (n,) or (n, k)."""
+    weights, means, stds = np.ones((len(means), 1)), means[:, None], stds[:, None]
+    if stds.all():
+        return GaussianMixture(weights, means, stds)
+    # A row without spread is a point mass, which a factor of 0 gives.
+    standard = GaussianMixture(weights, np.zeros_like(means), np.ones_like(stds))
+    factor, shift = (array.reshape(len(means), -1, 1) for array in (stds, means))
+    return Affine(standard, factor=factor, shift=shift)
