@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PowerTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skdistreg import ConformalRegressor, predict_dist
+from skdistreg import AdditiveRegressor, ConformalRegressor, predict_dist
 from skdistreg.distributions._internal import Draws, Pool, Support, combine, lazy
 from skdistreg.metrics import coverage_score
 from tests.least_squares import LeastSquares, linear_data
@@ -294,6 +294,12 @@ def test_each_level_of_a_group_column_is_covered(cv):
     for rows in new[:, 1] == 0, new[:, 1] == 1:
         assert 0.86 < coverage_score(y[rows], intervals[rows]) < 0.94
     assert_array_equal(model.predict_interval(new[::-7]), intervals[::-7])
+
+
+def test_groups_forecast_no_rows_at_any_coverage():
+    new, y = two_regions(100, 0)
+    model = conformal(AdditiveRegressor(), group_column=1).fit(new, y)
+    assert model.predict_interval(new[:0]).shape == (0, 2)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

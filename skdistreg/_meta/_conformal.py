@@ -1,5 +1,6 @@
 """Conformal calibration of any forecaster's distribution."""
 
+import operator
 from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -21,7 +22,7 @@ from .._estimators._forecaster import ForecasterMixin
 from .._storage._format import PickleMixin, input_attributes, replace_fitted
 from .._table import Declared, Given, TableLike
 from .._table._observed import Observed, check_row_order
-from .._table._reading import Labels
+from .._table._reading import Labels, is_empty
 from .._table._spelling import merge_spacings
 from .._table._support import declare_support
 from .._warning import warn_user
@@ -34,13 +35,14 @@ from ._conformal_scores import (
     calibrate_outputs,
     count_rows_aside,
     rows_by_code,
-    score_fold,
+    score_folds,
 )
-from ._conformal_splits import calibration_splits, groups_for
 from ._held_out import forecast_rows
 from ._model_selection import (
     CV,
     RowSplit,
+    calibration_splits,
+    fit_arguments,
     fit_folds,
     fit_router,
     indexable_table,
@@ -210,7 +212,8 @@ class ConformalRegressor(
         levels = None
         if column is not None:
             levels = merge_spacings(read_levels(X, column, "group_column", _NAME))
-        if isinstance(self.estimator, FrozenEstimator) or _is_prefit(self.cv):
+        is_prefit = isinstance(self.cv, str) and self.cv == "prefit"
+        if is_prefit or isinstance(self.estimator, FrozenEstimator):
             if idle := sorted(k for k, value in params.items() if value is not None):
                 raise ValueError(
                     f"A prefit estimator is not fitted again, so {idle} "
@@ -225,29 +228,29 @@ class ConformalRegressor(
             splits = calibration_splits(
                 self.cv, in_time_order, X, targets, groups, used, rng
             )
-            params |= groups_for(self.estimator, groups, splits)
+            # An estimator that gets the groups must be able to hold one out.
+            codes = Given(X, targets, groups=groups).group_codes(len(targets))
+            if codes is not None and all(len({*codes[own]}) > 1 for own, _ in splits):
+                params |= fit_arguments(self.estimator, None, groups)
             models = fit_folds(self.estimator, X, targets, splits, params, self.n_jobs)
             refitted = self._refit(X, targets, splits, params)
 
         columns[~used] = np.nan
         given, outputs = Given(X, columns), []
-        folds = [
-            score_fold(model, refitted, given, (train[used[train]], test), rng)
-            for model, (train, test) in zip(models, splits, strict=True)
-        ]
-        for j, own in enumerate(zip(*folds, strict=True)):
-            if not any(len(fold.rows) for fold in own):
+        sheets = score_folds(zip(models, splits, strict=True), refitted, given, rng)
+        for j, sheet in enumerate(sheets):
+            if sheet.folds.max() < 0:
                 raise ValueError(
                     f"cv holds out no row in which output {j} is observed."
                 )
-            output, columns[:, j] = OutputScores.of(list(own), columns[:, j], levels)
+            output, columns[:, j] = sheet.ranked(levels)
             outputs.append(output)
         fitted = input_attributes(models[0]) | {
             "estimators_": models,
             "_refitted": refitted,
             "n_calibration_": min(output.overall.n_rows for output in outputs),
             "max_coverage_": min(
-                _most_coverage(group.n_rows, output.n_outliers)
+                output.most_coverage(group)
                 for output in outputs
                 for group in output.groups or [output.overall]
             ),
@@ -338,7 +341,7 @@ class ConformalRegressor(
         return self._calibrate_by_level(dists, self._read_groups(X))
 
     def _read_groups(self, X: TableLike) -> Labels | None:
-        if (column := self._group_column) is None:
+        if (column := self._group_column) is None or is_empty(X):
             return None
         names = list(getattr(self, "feature_names_in_", []))
         return read_levels(X, column, "group_column", _NAME, names)
@@ -347,11 +350,12 @@ class ConformalRegressor(
         self, dists: list[Distribution], labels: Labels | None
     ) -> Distribution:
         """Calibrate the folds' forecasts, or one for all, by each row's level."""
+        overall = [output.overall for output in self._outputs]
         if labels is None:
-            return self._calibrate(dists, [output.overall for output in self._outputs])
+            return self._calibrate(dists, overall)
         parts, places = [], []
-        for rows, found in self._scores_by_level(labels):
-            if None in found:
+        for rows, groups in self._scores_by_level(labels):
+            if any(map(operator.is_, groups, overall)):
                 level = [*labels.levels, None][labels.codes[rows[0]]]
                 warn_user(
                     f"Column {self._group_column!r} holds levels that no calibration "
@@ -359,31 +363,27 @@ class ConformalRegressor(
                     "calibrated on all groups together, so their coverage is not "
                     "guaranteed. Merge rare levels, or calibrate on more rows."
                 )
-            groups = [g or o.overall for g, o in zip(found, self._outputs, strict=True)]
             parts.append(self._calibrate([dist[rows] for dist in dists], groups))
             places.append(rows)
         return concatenate(parts, places)
 
     def _scores_by_level(
         self, labels: Labels
-    ) -> Iterator[tuple[Ints, list[GroupScores | None]]]:
-        """Yield the rows of each level, and each output's scores of it, if any."""
-        outputs = [{g.level: g for g in output.groups} for output in self._outputs]
-        known = list({level: None for groups in outputs for level in groups})
+    ) -> Iterator[tuple[Ints, list[GroupScores]]]:
+        """Yield the rows of each level, and each output's scores of it or of all."""
+        tables = [{g.level: g for g in output.groups} for output in self._outputs]
+        known = list({level: None for table in tables for level in table})
         for i, rows in rows_by_code(level_positions(labels, known)).items():
-            yield rows, [groups.get(known[i]) if i >= 0 else None for groups in outputs]
+            found = [table.get(known[i]) if i >= 0 else None for table in tables]
+            pairs = zip(found, self._outputs, strict=True)
+            yield rows, [group or output.overall for group, output in pairs]
 
     def _calibrate(
         self, dists: list[Distribution], groups: list[GroupScores]
     ) -> Distribution:
-        calibrate = partial(
-            calibrate_outputs,
-            outputs=self._outputs,
-            groups=groups,
-            keeps_zeros=self._keeps_zeros,
-            evenly=self._counts_evenly,
-        )
+        settings = self._outputs, groups, self._keeps_zeros, self._counts_evenly
         size = sum(len(fold.ranks) for group in groups for fold in group.scores)
+        calibrate = partial(calibrate_outputs, *settings)
         return combine(dists, calibrate, extra_row_size=3 * size)
 
     def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> Floats:
@@ -431,18 +431,13 @@ class ConformalRegressor(
     def _warn_if_beyond(self, X: TableLike, coverage: float) -> None:
         if coverage <= self.max_coverage_ + LEVEL_SLACK:
             return
-        used = [(output.overall, output, "") for output in self._outputs]
+        used = [[output.overall for output in self._outputs]]
         if (labels := self._read_groups(X)) is not None:
-            used += [
-                (group, output, f" of the group {group.level!r}")
-                for _, found in self._scores_by_level(labels)
-                for group, output in zip(found, self._outputs, strict=True)
-                if group
-            ]
-        most, group, output, whose = min(
-            ((_most_coverage(own[0].n_rows, own[1].n_outliers), *own) for own in used),
-            key=lambda own: own[0],
-        )
+            used += [groups for _, groups in self._scores_by_level(labels)]
+        pairs = (pair for own in used for pair in zip(self._outputs, own, strict=True))
+        output, group = min(pairs, key=lambda pair: OutputScores.most_coverage(*pair))
+        most = output.most_coverage(group)
+        whose = "" if group is output.overall else f" of the group {group.level!r}"
         n, first = group.n_rows, 1 + output.n_outliers
         if coverage > most + LEVEL_SLACK:
             warn_user(
@@ -463,14 +458,6 @@ class ConformalRegressor(
             tags.input_tags = inner.input_tags
             tags.target_tags.multi_output = inner.target_tags.multi_output
         return tags
-
-
-def _most_coverage(n_rows: int, n_outliers: int) -> float:
-    return max(n_rows - 1 - 2 * n_outliers, 0) / (n_rows + 1)
-
-
-def _is_prefit(cv: object) -> bool:
-    return isinstance(cv, str) and cv == "prefit"
 
 
 def _check_target(y: ArrayLike) -> Floats:

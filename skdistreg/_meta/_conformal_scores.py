@@ -1,12 +1,13 @@
 """The conformity scores of a model's held-out rows, overall and by group."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._calibration import MAX_HELD_OUT
 from .._checks import Floats, Ints
 from .._table import Given, TableLike
 from .._table._outliers import winsorise
@@ -37,9 +38,7 @@ from ._wrappers import predict_dist
 
 _MAX_ATOMS = 1024  # in a forecast
 _MIN_FOLD_ATOMS = 128
-# How many of the rows that do not calibrate are forecast, to lay out the scores' grid.
-_SPREAD_ROWS = 256
-_BOUND_ROWS = 2048
+_SPREAD_ROWS = 256  # that show the typical spread of a forecast
 
 
 @dataclass(frozen=True)
@@ -57,25 +56,6 @@ class GroupScores:
 
 
 @dataclass(frozen=True)
-class ScoredFold:
-    """The scores of all the rows that one model did not see."""
-
-    grid: conformal.QuantileGrid
-    rows: Ints
-    cells: Ints
-    fractions: Floats
-    targets: Floats
-    errors: Floats  # from the forecast's median, in units of its spread
-    support: Support
-
-    def ranked(self, n_folds: int, chosen: Ints | slice) -> conformal.Scores:
-        """Return some of the scores in order, thinned to this fold's share of atoms."""
-        arrays = self.cells[chosen], self.fractions[chosen], self.targets[chosen]
-        n_kept = max(_MAX_ATOMS // n_folds, _MIN_FOLD_ATOMS)
-        return conformal.rank_scores(self.grid, *arrays, n_kept=n_kept)
-
-
-@dataclass(frozen=True)
 class OutputScores:
     """All that calibrates one output. ``balance`` is a last factor on the target."""
 
@@ -86,34 +66,17 @@ class OutputScores:
     n_outliers: int = 0
     balance: float = 1.0
 
-    @classmethod
-    def of(
-        cls, folds: list[ScoredFold], y: Floats, levels: Labels | None
-    ) -> tuple[Self, Floats]:
-        """Rank the folds' scores, given all targets (n,), or NaN where none counts.
-
-        Return those targets too, with the absurd ones moved.
-        """
-        used, y = ~np.isnan(y), y.copy()
-        support = _support_with(hull([fold.support for fold in folds]), y[used])
-        y[used] = seen = winsorised(y[used])
-        folds, n_outliers = winsorise_scores(folds, y)
-        spread = root_sum_squares(seen - seen.mean()) / np.sqrt(len(seen))
-        return cls(
-            group_scores(folds, Labels(np.full(len(y), -1), []))[0],
-            [] if levels is None else group_scores(folds, levels),
-            (support.lower.item(), support.upper.item(), support.integer),
-            float(spread or abs(seen[0]) or 1),
-            n_outliers,
-        ), y
+    def most_coverage(self, group: GroupScores) -> float:
+        """Return the highest coverage that one of the groups can guarantee."""
+        return max(group.n_rows - 1 - 2 * self.n_outliers, 0) / (group.n_rows + 1)
 
 
 def calibrate_outputs(
-    blocks: list[Block],
     outputs: list[OutputScores],
     groups: list[GroupScores],
     keeps_zeros: bool,
     evenly: bool,
+    blocks: list[Block],
 ) -> Block:
     """Calibrate each output of the folds' forecasts by its group, and keep the ranks.
 
@@ -157,54 +120,121 @@ def _checked(dist: Distribution, y: Floats) -> Distribution:
     return dist
 
 
+class ScoreSheet:
+    """Gathers one output's scores from the folds, which hold out no row twice."""
+
+    def __init__(self, y: Floats) -> None:
+        self.y = y  # (n,), NaN in the rows that do not count
+        self.folds, self.cells = np.full((2, len(y)), -1)  # -1 until a row is scored
+        # An error is measured from the forecast's median, in units of its spread.
+        self.fractions, self.errors = np.zeros((2, len(y)))
+        self.grids: list[conformal.QuantileGrid] = []
+        self.supports: list[Support] = []
+
+    def add(
+        self,
+        test: Ints,
+        dist: Distribution,
+        later: Distribution | None,
+        grid: conformal.QuantileGrid,
+        rng: np.random.Generator,
+    ) -> None:
+        """Score a fold's rows. ``later`` are a refitted model's forecasts of them."""
+        seen = np.flatnonzero(~np.isnan(self.y[test]))
+        for piece in (seen[i] for i in pieces(len(seen), len(conformal.LEVELS))):
+            rows, points = test[piece], _grid_points(dist[piece], grid)
+            theirs = points if later is None else _grid_points(later[piece], grid)
+            scores = grid.score(points, theirs, self.y[rows], rng)
+            self.cells[rows], self.fractions[rows] = scores
+            self.errors[rows] = grid.standardise(points, self.y[rows])
+            self.folds[rows] = len(self.grids)
+        self.grids.append(grid)
+        self.supports.append(support_of(dist if later is None else later))
+
+    def ranked(self, levels: Labels | None) -> tuple[OutputScores, Floats]:
+        """Return the scores in order, and the targets with the absurd ones moved."""
+        rows, y = np.flatnonzero(self.folds >= 0), self.y.copy()
+        used = ~np.isnan(y)
+        support = _support_with(hull(self.supports), y[used])
+        y[used] = seen = _winsorised(y[used])
+        errors = self.errors[rows]
+        is_outlier = (y[rows] != self.y[rows]) & (_winsorised(errors) != errors)
+        if is_outlier.any():
+            self._move(rows[is_outlier], rows[~is_outlier])
+        groups = []
+        if levels is not None:
+            names, found = [*levels.levels, None], rows_by_code(levels.codes[rows])
+            groups = [self._group(names[i], rows[own]) for i, own in found.items()]
+        spread = root_sum_squares(seen - seen.mean()) / np.sqrt(len(seen))
+        return OutputScores(
+            self._group(None, rows),
+            groups,
+            (support.lower.item(), support.upper.item(), support.integer),
+            float(spread or abs(seen[0]) or 1),
+            int(is_outlier.sum()),
+        ), y
+
+    def _move(self, outliers: Ints, others: Ints) -> None:
+        """Give rows whose target and error are both absurd the outermost other score.
+
+        They keep their ranks, so only the very widest intervals change.
+        """
+        warn_user(
+            f"y holds {self.y[outliers[0]]:g}, which lies absurdly far from its "
+            "forecast and from the other targets. So that it does not distort every "
+            "forecast, it counts as the largest of the other errors, and max_coverage_ "
+            "is a little lower. Drop such rows if they are errors. If they are real, "
+            "forecasts will understate the mean and the far tail."
+        )
+        rising = others[np.lexsort([self.fractions[others], self.cells[others]])]
+        outermost = np.where(self.errors[outliers] > 0, rising[-1], rising[0])
+        for values in self.cells, self.fractions, self.y:
+            values[outliers] = values[outermost]
+
+    def _group(self, level: str | None, rows: Ints) -> GroupScores:
+        """Rank some rows within each fold, thinned to that fold's share of atoms."""
+        n_kept = max(_MAX_ATOMS // len(self.grids), _MIN_FOLD_ATOMS)
+        folds, scores = rows_by_code(self.folds[rows]), []
+        for i, own in folds.items():
+            arrays = self.cells[rows[own]], self.fractions[rows[own]], self.y[rows[own]]
+            scores.append(conformal.rank_scores(self.grids[i], *arrays, n_kept=n_kept))
+        return GroupScores(level, list(folds), scores)
+
+
 @one_thread()
-def score_fold(
-    model: object,
+def score_folds(
+    folds: Iterable[tuple[object, RowSplit]],
     final: object,
     given: Given,
-    split: RowSplit,
     rng: np.random.Generator,
-) -> list[ScoredFold]:
-    """Score each output, on those of a split's held-out rows that have it.
+) -> list[ScoreSheet]:
+    """Score each output, on the rows that each model did not see.
 
-    The grid is laid out on the other rows, since held-out rows would be favoured by a
-    score that they shaped. ``final`` forecasts new rows, or is None if ``model`` does.
+    A grid is laid out on the other rows, since held-out rows would be favoured by a
+    score that they shaped. ``final`` forecasts new rows, or is None if the models do.
     """
-    (others, test), y = split, np.asarray(given.y)
-    dist = _checked(forecast_rows(model, given, test), y)
-    others = rng.permutation(others)[:_BOUND_ROWS]
-    seen = forecast_rows(model, given, others) if len(others) else dist[:0]
-    later = dist if final is None else forecast_rows(final, given, test)
-    folds = []
-    for j, own in enumerate(y.T):
-        has, rows = ~np.isnan(own[others]), np.flatnonzero(~np.isnan(own[test]))
-        grid, parts = conformal.QuantileGrid(0.0, []), [(rows[:0], own[:0], own[:0])]
-        if has.any():
-            support = support_of(dist.marginal(j))
-            grid = _fit_grid(seen[has].marginal(j), own[others[has]], support)
-        for piece in (rows[i] for i in pieces(len(rows), len(conformal.LEVELS))):
-            points = theirs = _grid_points(dist[piece].marginal(j), grid)
-            if final is not None:
-                theirs = _grid_points(later[piece].marginal(j), grid)
-            targets = own[test[piece]]
-            errors = grid.standardise(points, targets)
-            parts.append((*grid.score(points, theirs, targets, rng), errors))
-        cells, fractions, errors = map(np.concatenate, zip(*parts, strict=True))
-        rows, support = test[rows], support_of(later.marginal(j))
-        folds.append(
-            ScoredFold(grid, rows, cells, fractions, own[rows], errors, support)
-        )
-    return folds
+    y = np.asarray(given.y)
+    sheets = [ScoreSheet(column.copy()) for column in y.T]
+    for model, (others, test) in folds:
+        dist = _checked(forecast_rows(model, given, test), y)
+        others = rng.permutation(others[~np.isnan(y[others]).all(1)])[:MAX_HELD_OUT]
+        seen = forecast_rows(model, given, others) if len(others) else dist[:0]
+        later = None if final is None else forecast_rows(final, given, test)
+        for j, sheet in enumerate(sheets):
+            grid = _fit_grid(seen.marginal(j), y[others, j])
+            sheet.add(test, dist.marginal(j), later and later.marginal(j), grid, rng)
+    return sheets
 
 
 def _grid_points(dist: Distribution, grid: conformal.QuantileGrid) -> Floats:
     return collect(dist, grid.points, len(conformal.LEVELS))
 
 
-def _fit_grid(
-    dist: Distribution, y: Floats, support: Support
-) -> conformal.QuantileGrid:
-    corrections = []
+def _fit_grid(dist: Distribution, y: Floats) -> conformal.QuantileGrid:
+    if np.isnan(y).all():
+        return conformal.QuantileGrid(0.0, [])
+    dist, y = dist[~np.isnan(y)], y[~np.isnan(y)]
+    support, corrections = support_of(dist), []
     for is_upper, bound in (False, support.lower.item()), (True, support.upper.item()):
         if np.any(y == bound):
             masses = collect(dist, partial(mass_on, bound=bound, is_upper=is_upper))
@@ -213,62 +243,16 @@ def _fit_grid(
     return conformal.QuantileGrid(float(conformal.spread(points).mean()), corrections)
 
 
-def winsorised(values: Floats) -> Floats:
+def _winsorised(values: Floats) -> Floats:
     """Return values (n,) with the few absurd ones moved to the edge of the others."""
     return winsorise(values[:, None], np.ones(len(values)), None)[:, 0]
 
 
-def winsorise_scores(
-    folds: list[ScoredFold], winsorised_targets: Floats
-) -> tuple[list[ScoredFold], int]:
-    """Give an outlier the outermost score of the others, and count such rows.
-
-    A row is an outlier if both its target and its error lie absurdly far from all
-    others. It keeps its rank, so only the very widest intervals change.
-    """
-    rows, cells, fractions, targets, errors = (
-        np.concatenate([getattr(fold, name) for fold in folds])
-        for name in ("rows", "cells", "fractions", "targets", "errors")
-    )
-    outlying = (winsorised_targets[rows] != targets) & (winsorised(errors) != errors)
-    if not outlying.any():
-        return folds, 0
-    warn_user(
-        f"y holds {targets[outlying][0]:g}, which lies absurdly far from its forecast "
-        "and from the other targets. So that it does not distort every forecast, it "
-        "counts as the largest of the other errors, and max_coverage_ is a little "
-        "lower. Drop such rows if they are errors. If they are real, forecasts will "
-        "understate the mean and the far tail."
-    )
-    order = np.lexsort([fractions, cells])
-    lowest, highest = order[~outlying[order]][[0, -1]]
-    source = np.where(
-        outlying, np.where(errors > 0, highest, lowest), np.arange(len(outlying))
-    )
-    parts = np.split(source, np.cumsum([len(fold.rows) for fold in folds])[:-1])
-    return [
-        replace(fold, cells=cells[own], fractions=fractions[own], targets=targets[own])
-        for fold, own in zip(folds, parts, strict=True)
-    ], int(outlying.sum())
-
-
-def rows_by_code(codes: Ints) -> dict[int, Ints]:
+def rows_by_code(codes: NDArray[np.integer]) -> dict[int, Ints]:
     """Return the positions at which each code stands."""
     order = np.argsort(codes, kind="stable")
     found, starts = np.unique(codes[order], return_index=True)
     return dict(zip(found.tolist(), np.split(order, starts)[1:], strict=True))
-
-
-def group_scores(folds: Sequence[ScoredFold], labels: Labels) -> list[GroupScores]:
-    """Rank the scores within each level, given the levels of all rows."""
-    codes, levels = labels.codes.astype(np.intp), [*labels.levels, None]
-    places = [rows_by_code(codes[fold.rows]) for fold in folds]
-    groups = []
-    for code in sorted(set().union(*places)):
-        present = [i for i, found in enumerate(places) if code in found]
-        scores = [folds[i].ranked(len(folds), places[i][code]) for i in present]
-        groups.append(GroupScores(levels[code], present, scores))
-    return groups
 
 
 def _support_with(support: Support, y: Floats) -> Support:

@@ -1,16 +1,25 @@
-"""Out-of-fold forecasts."""
+"""Split the rows, fit a model on each split, and forecast the rows held out."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from numbers import Integral
-from typing import Any, Protocol, TypeAlias
+from numbers import Integral, Real
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.model_selection import TimeSeriesSplit, check_cv, cross_validate
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    check_cv,
+    cross_validate,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import (
@@ -21,7 +30,7 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
-from .._checks import Bools, Ints, check_sample_weight, read_array
+from .._checks import Bools, Floats, Ints, check_sample_weight, read_array
 from .._table import Declared, Given, TableLike
 from .._table._observed import check_row_order
 from .._table._reading import read_table
@@ -80,6 +89,46 @@ def list_splits(
     return splits
 
 
+def calibration_splits(
+    cv: float | str | CV,
+    in_time_order: bool,
+    X: TableLike,
+    y: Floats,
+    groups: ArrayLike | None,
+    used: Bools,
+    rng: np.random.Generator,
+) -> list[RowSplit]:
+    """Return the splits of a conformal model, which hold out only ``used`` rows."""
+    if len(y) == 1:
+        raise ValueError("Cannot split 1 sample to both train and calibrate.")
+    seed, looks_ahead = int(rng.integers(2**31)), in_time_order and groups is None
+    if looks_ahead and isinstance(cv, Integral) and int(cv) >= 2:
+        cv = TimeSeriesSplit(int(cv))
+    elif looks_ahead and isinstance(cv, Real) and 0 < float(cv) < 1:
+        cv = [np.split(np.arange(len(y)), [-math.ceil(float(cv) * len(y))])]
+    elif isinstance(cv, Integral) and int(cv) >= 2:
+        kind = KFold if groups is None else GroupKFold
+        cv = kind(int(cv), shuffle=True, random_state=seed)
+    elif isinstance(cv, Real) and 0 < float(cv) < 1:
+        kind = ShuffleSplit if groups is None else GroupShuffleSplit
+        cv = kind(1, test_size=float(cv), random_state=seed)
+    elif cv is None or isinstance(cv, Real | str):
+        raise ValueError(
+            "cv must be a share between 0 and 1, at least 2 folds, 'prefit', a "
+            f"splitter or a list of splits, got {cv!r}."
+        )
+    splits = list_splits(cv, X, y, groups)
+    if in_time_order:
+        splits = [(np.sort(train), test) for train, test in splits]
+    splits = [(train, test[used[test]]) for train, test in splits]
+    splits = [split for split in splits if len(split[1])]
+    if not splits:
+        raise ValueError("cv holds out no row whose weight is not zero.")
+    if np.bincount(np.concatenate([test for _, test in splits])).max() > 1:
+        raise ValueError("cv must not hold out a row more than once.")
+    return splits
+
+
 def _row_numbers(rows: Ints, chosen: ArrayLike) -> Ints:
     index = np.atleast_1d(chosen)
     try:
@@ -133,53 +182,37 @@ def fit_router(owner: object, parts: Mapping[str, BaseEstimator]) -> MetadataRou
     return router.add(method_mapping=mapping, **parts)
 
 
-def last_step(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
-    """Return the prefix by which an argument of ``fit`` reaches the last estimator.
+def fit_arguments(
+    model: BaseEstimator,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None,
+    *,
+    unasked: bool = False,
+) -> dict[str, Any]:
+    """Return those of the weights and groups that a model's ``fit`` takes, by name.
 
-    That estimator is returned too. Under metadata routing no prefix is used.
+    They go to the last step of a Pipeline, and a search gets the groups if its splitter
+    uses them. Under metadata routing, unless they are to come ``unasked``, the model
+    must have requested the groups, and must not have declined the weights.
     """
-    prefix, routing = "", get_config()["enable_metadata_routing"]
-    while isinstance(estimator, Pipeline | TransformedTargetRegressor) and not routing:
-        if isinstance(estimator, Pipeline):
-            step, estimator = estimator.steps[-1]
+    prefix, is_routed = "", get_config()["enable_metadata_routing"]
+    while isinstance(model, Pipeline | TransformedTargetRegressor) and not is_routed:
+        if isinstance(model, Pipeline):
+            step, model = model.steps[-1]
             prefix += f"{step}__"
         else:
-            estimator = estimator.regressor
-    return prefix, estimator
-
-
-def weight_keyword(model: BaseEstimator) -> str | None:
-    """Return the argument of ``fit`` for the weights, unless routing declines them."""
-    if get_config()["enable_metadata_routing"]:
+            model = model.regressor
+    if is_routed and not unasked:
         routing = get_routing_for_object(model)
-        if (
-            isinstance(routing, MetadataRequest)
-            and routing.fit.requests.get("sample_weight") is False
-        ):
-            return None
-    return last_step(model)[0] + "sample_weight"
-
-
-def requests_groups(model: object) -> bool:
-    """Tell whether metadata routing is on and sends groups to the model's fit."""
-    return bool(
-        get_config()["enable_metadata_routing"]
-        and get_routing_for_object(model).consumes("fit", ["groups"])
-    )
-
-
-def groups_keyword(model: BaseEstimator, *, unasked: bool = False) -> str | None:
-    """Return the argument of ``fit`` by which a meta-estimator hands on its groups.
-
-    A search gets them if its splitter uses them. None means that the model has no use
-    for them or, under metadata routing and unless ``unasked``, has not requested them.
-    """
-    if get_config()["enable_metadata_routing"] and not unasked:
-        return "groups" if requests_groups(model) else None
-    prefix, last = last_step(model)
-    splitter = get_routing_for_object(getattr(last, "cv", None))
-    takes = has_fit_parameter(last, "groups") or splitter.consumes("split", ["groups"])
-    return f"{prefix}groups" if takes else None
+        own = routing.fit.requests if isinstance(routing, MetadataRequest) else {}
+        sample_weight = None if own.get("sample_weight") is False else sample_weight
+        takes_groups = routing.consumes("fit", ["groups"])
+    else:
+        splitter = get_routing_for_object(getattr(model, "cv", None))
+        takes_groups = has_fit_parameter(model, "groups")
+        takes_groups = takes_groups or splitter.consumes("split", ["groups"])
+    given = {"sample_weight": sample_weight, "groups": groups if takes_groups else None}
+    return {prefix + name: value for name, value in given.items() if value is not None}
 
 
 def rows_in_use(model: object, params: Mapping[str, Any], n_rows: int) -> Bools:
@@ -312,14 +345,12 @@ def _forecast_folds(
 ) -> tuple[list[Distribution], list[Ints]]:
     """Return the forecasts of each split's test rows, and those rows."""
     params = dict(params or {})
-    labels: object = groups
     if get_config()["enable_metadata_routing"]:
-        labels = params.pop("groups", groups)
-    if labels is not None and requests_groups(model):
-        params["groups"] = labels
-    check_row_order(X, {"y": y, "groups": labels} | params)
+        groups = cast(ArrayLike, params.pop("groups", groups))
+        params |= fit_arguments(model, None, groups)
+    check_row_order(X, {"y": y, "groups": groups} | params)
     read_array(y, "y")  # another library's model might use masked values
-    X, y, groups = indexable(indexable_table(X, type(model).__name__), y, labels)
+    X, y, groups = indexable(indexable_table(X, type(model).__name__), y, groups)
     splits = list_splits(cv, X, y, groups)
     tests = [test for _, test in splits]
     counts = np.bincount(np.concatenate(tests), minlength=count_rows(X))

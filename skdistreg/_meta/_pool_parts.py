@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import (
 from .._estimators._parameters import Bounds
 from .._table import Given
 from .._table._support import declare_support
-from ._model_selection import fit_router, groups_keyword, last_step
+from ._model_selection import fit_arguments, fit_router
 from ._pool_fitting import Part
 
 _OF_THE_TARGET = ("target_bounds", "integer_target")
@@ -99,10 +99,7 @@ def route_metadata(
         raise TypeError(f"fit got {sorted(params)}, which needs metadata routing.")
 
     def unrouted(part: BaseEstimator) -> dict[str, object]:
-        keywords = {"sample_weight": last_step(part)[0] + "sample_weight"}
-        if keyword := groups_keyword(part, unasked=True):
-            keywords["groups"] = keyword
-        return {keywords[k]: value for k, value in shared.items() if k in keywords}
+        return fit_arguments(part, given.sample_weight, given.groups, unasked=True)
 
     return {
         name: Part(part, routed[name].fit if name in routed else unrouted(part))

@@ -54,11 +54,10 @@ from ._conformal import ConformalRegressor
 from ._model_selection import (
     CV,
     RowSplit,
-    groups_keyword,
+    fit_arguments,
     indexable_table,
     list_splits,
     select_rows,
-    weight_keyword,
 )
 from ._wrappers import declared_by, predict_dist, unwrap
 
@@ -224,10 +223,8 @@ class ResidualRegressor(
         left = np.where(gaps[rows], np.nan, targets[rows] - shift)
         tested, held = replace(tested, X=features, y=left), None
         if isinstance(forecaster, BaseRegressor):
-            if weight_keyword(forecaster) is None:
-                tested = replace(tested, sample_weight=None)
-            if groups_keyword(forecaster) is None:
-                tested = replace(tested, groups=None)
+            taken = fit_arguments(forecaster, tested.sample_weight, tested.groups)
+            tested = Given(features, left, **taken)
             held = forecaster.__skdistreg_fit__(Source(tested, None, _NAME, seed))
         else:
             with having_appended(table.shape[1], n_added):  # it may forecast some rows
@@ -374,12 +371,9 @@ def _select(given: Given, rows: Ints) -> Given:
 
 def _fitted(model: BaseEstimator, given: Given) -> BaseEstimator:
     """Return a clone that is fitted with the weights and groups that it takes."""
-    model, params = clone(model), dict[str, object]()
-    if given.sample_weight is not None and (keyword := weight_keyword(model)):
-        params[keyword] = given.weights(len(np.asarray(given.y)))
-    if given.groups is not None and (keyword := groups_keyword(model)):
-        params[keyword] = given.groups
-    model.fit(given.X, given.y, **params)
+    model, weight = clone(model), given.sample_weight
+    weight = None if weight is None else given.weights(len(np.asarray(given.y)))
+    model.fit(given.X, given.y, **fit_arguments(model, weight, given.groups))
     return model
 
 

@@ -15,7 +15,7 @@ from .._checks import Floats, check_levels
 from .._storage._format import PickleMixin, input_attributes, replace_fitted
 from .._table import TableLike
 from ..distributions import Distribution
-from ._model_selection import fit_router, last_step
+from ._model_selection import fit_arguments, fit_router
 from ._wrappers import predict_dist, unwrap
 
 
@@ -91,8 +91,7 @@ class StatisticRegressor(
             If fitting fails, an earlier fit stays in place.
         """
         self._summary()  # which checks the statistic
-        if sample_weight is not None:
-            params[last_step(self.estimator)[0] + "sample_weight"] = sample_weight
+        params |= fit_arguments(self.estimator, sample_weight, None, unasked=True)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "fit", **params)["estimator"]["fit"]
         estimator = clone(self.estimator)
