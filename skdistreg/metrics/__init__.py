@@ -9,8 +9,7 @@ output that was not observed, and the row's other outputs still count.
 The scorers, for ``scoring=``, take a fitted model instead and judge its distribution.
 """
 
-from ._calibration import calibration_error, pit_values
-from ._correlation import error_correlation
+from ._calibration import calibration_error, error_correlation, pit_values
 from ._draws import (
     crps_score,
     crps_skill_score,

@@ -1,13 +1,25 @@
-"""Calibration of draws, from the probability integral transform (PIT)."""
+"""What the probability integral transform (PIT) shows: calibration and correlation."""
 
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+from scipy.special import ndtri
 
 from .._checks import Floats, Seed, check_generator
 from ..distributions import Distribution
-from ._inputs import check_targets, map_rows, observed_outputs, targets_of
+from ..distributions._internal import (
+    Block,
+    collect_at,
+    count_outputs,
+    distinct_atoms,
+    number_labels,
+    range_levels,
+)
+from ._inputs import LEAST_MASS, check_targets, map_rows, observed_outputs, targets_of
+
+_N_TERMS = 12  # of the series in the correlation
 
 
 def pit_values(
@@ -57,13 +69,11 @@ def pit_values(
 
 
 def _position(
-    y: Floats, draws: Floats, probabilities: Floats | None, rng: np.random.Generator
+    y: Floats, draws: Floats, weights: Floats, rng: np.random.Generator
 ) -> Floats:
-    if probabilities is None:
-        probabilities = np.full(draws.shape[-1], 1 / draws.shape[-1])
-    below = np.vecdot(draws < y[..., None], probabilities)
-    tied = np.vecdot(draws == y[..., None], probabilities)
-    own = np.vecdot(probabilities, probabilities)
+    below = np.vecdot(draws < y[..., None], weights)
+    tied = np.vecdot(draws == y[..., None], weights)
+    own = np.vecdot(weights, weights)
     return (below + rng.random(y.shape) * (tied + own)) / (1 + own)
 
 
@@ -111,3 +121,92 @@ def calibration_error(
         start, stop = edges[:-1] - curve, edges[1:] - curve
         areas.append(np.sum(stop * abs(stop) - start * abs(start)) / 2)
     return float(np.mean(areas))
+
+
+def error_correlation(y_true: ArrayLike, dist: Distribution, *, by: ArrayLike) -> float:
+    """Estimate the ``correlation`` for :meth:`Distribution.sum` from past forecasts.
+
+    A target's normal score is the standard normal quantile at its level in its
+    forecast. The estimate is the correlation of the scores of two rows with the same
+    label, measured around 0, so a bias that all rows share counts too. A target on a
+    point mass, such as a count or a zero, gets the mean score of that mass, and the
+    estimate makes up for the detail that is lost.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        Observed targets.
+    dist : Distribution
+        Their forecasts, from models that had not seen them.
+    by : array-like of shape (n,)
+        Labels of the rows that make one total, such as the month. The estimate is only
+        as good as the number of labels: 20 give a relative error of about a third.
+
+    Returns
+    -------
+    float
+        In [0, 1]. A negative correlation is returned as 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdistreg.distributions import Distribution
+    >>> from skdistreg.metrics import error_correlation
+    >>> rng, month = np.random.default_rng(0), np.arange(5000) // 5
+    >>> y = rng.normal(size=1000)[month] + rng.normal(size=5000)
+    >>> dist = Distribution.from_normal(np.zeros(5000), np.sqrt(2))
+    >>> round(error_correlation(y, dist, by=month), 1)
+    0.5
+    """
+    if not isinstance(dist, Distribution):
+        raise ValueError(f"dist must be a Distribution, got {type(dist).__name__}.")
+    y = check_targets(y_true, gaps=False)
+    if count_outputs(dist) > 1 or y.shape != (len(dist), 1):
+        raise ValueError(
+            f"error_correlation needs one target for each of the {len(dist)} rows, got "
+            f"shape {np.shape(y_true)}. Of several outputs, choose one with marginal."
+        )
+    labels = number_labels(by, len(y))
+    table = collect_at(dist, _scores, y[..., None], 1 + _N_TERMS)
+    # The sums over all pairs of different rows with the same label.
+    observed, *terms = (
+        np.sum(np.bincount(labels, column) ** 2 - np.bincount(labels, column**2))
+        for column in table.T
+    )
+    if terms[0] <= LEAST_MASS:
+        raise ValueError(
+            "error_correlation needs rows that share a label of by, and whose "
+            "forecasts have some spread."
+        )
+    if observed <= 0:
+        return 0.0
+    # Forecasts that are too wide or too narrow must not change the correlation.
+    observed *= table[:, 1].sum() / np.sum(table[:, 0] ** 2)
+    excess = np.polynomial.Polynomial([-observed, *terms])  # by Mehler's formula
+    return float(brentq(excess, 0, 1)) if excess(1) > 0 else 1.0
+
+
+def _scores(block: Block, y: Floats) -> Floats:
+    """Return each target's score, and the Hermite coefficients of the row's scores."""
+    weights = distinct_atoms(block).weights
+    cuts = np.pad(weights.cumsum(axis=1), [(0, 0), (1, 0)])
+    scores, z, density = _mean_scores(cuts)
+    observed = _mean_scores(np.concatenate(range_levels(block, y, y), -1)[:, 0])[0]
+    # A target beyond all of a forecast's draws counts as the outermost of them.
+    lowest = np.where(weights > 0, scores, np.inf).min(axis=1)
+    highest = np.where(weights > 0, scores, -np.inf).max(axis=1)
+    columns = [np.clip(observed[:, 0], lowest, highest)]
+    before, hermite = np.zeros_like(z), density
+    for k in range(1, _N_TERMS + 1):
+        columns.append(-np.vecdot(scores, np.diff(hermite)) / np.sqrt(k))
+        before, hermite = hermite, (z * hermite - np.sqrt(k - 1) * before) / np.sqrt(k)
+    return np.column_stack(columns)
+
+
+def _mean_scores(cuts: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return a standard normal's means between levels, its quantiles and densities."""
+    cuts = np.clip(cuts, LEAST_MASS, 1 - LEAST_MASS)
+    z, widths = ndtri(cuts), np.diff(cuts)
+    density = np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
+    means = -np.diff(density) / np.maximum(widths, LEAST_MASS)
+    return np.where(widths > LEAST_MASS, means, z[:, 1:]), z, density

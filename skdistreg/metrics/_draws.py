@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 from .._checks import Floats, check_fair, check_finite
 from .._threads import one_thread
 from ..distributions._internal import Atoms, energy_terms, marginal_crps, sorted_crps
-from ._inputs import average, check_targets, map_rows, observed_outputs
-
-_MIN_PAIR_MASS = 1e-9  # dividing by less would magnify rounding errors into the score
+from ._inputs import LEAST_MASS, average, check_targets, map_rows, observed_outputs
 
 
 def crps_score(
@@ -191,9 +189,8 @@ def threshold_weighted_crps_score(
             f"{upper!r}."
         )
 
-    def score(y: Floats, draws: Floats, probabilities: Floats | None) -> Floats:
-        y, draws = y.clip(lower, upper), draws.clip(lower, upper)
-        return _crps(y, draws, probabilities, fair=fair)
+    def score(y: Floats, draws: Floats, weights: Floats) -> Floats:
+        return _crps(y.clip(lower, upper), draws.clip(lower, upper), weights, fair=fair)
 
     y = check_targets(y_true)
     return average(map_rows(score, y, samples, weights), sample_weight, ~np.isnan(y))
@@ -264,26 +261,22 @@ def skill(
     return 1 - own / reference if reference > 0 else float(own == 0)
 
 
-def _crps(
-    y: Floats, draws: Floats, probabilities: Floats | None, *, fair: bool
-) -> Floats:
+def _crps(y: Floats, draws: Floats, weights: Floats, *, fair: bool) -> Floats:
     draws -= y[..., None]
-    if probabilities is None:
+    n, _, m = draws.shape
+    if len(weights) == 1 and np.ptp(weights) == 0:  # a plain sort is much faster
         draws.sort()
-        m = draws.shape[-1]
-        weights, cumulative = np.full(m, 1 / m), np.arange(1, m + 1) / m
+        weights, cumulative = weights.ravel(), np.arange(1, m + 1) / m
     else:
-        draws, weights, cumulative = Atoms(draws, probabilities[:, 0]).ordered
+        atoms = Atoms(draws, np.broadcast_to(weights[:, 0], (n, m)))
+        draws, weights, cumulative = atoms.ordered
     # The fair form spreads the draws' levels out to 0 and 1.
     levels = (cumulative - 0.5 * weights - 0.5) / _pair_mass(weights, fair)[..., None]
     return sorted_crps(draws, weights, levels + 0.5)
 
 
-def _energy(
-    y: Floats, draws: Floats, probabilities: Floats | None, *, fair: bool
-) -> Floats:
-    n, _, m = draws.shape
-    weights = np.full((n, m), 1 / m) if probabilities is None else probabilities[:, 0]
+def _energy(y: Floats, draws: Floats, weights: Floats, *, fair: bool) -> Floats:
+    weights = np.broadcast_to(weights, draws.shape)[:, 0]
     draws -= y[..., None]
     draws[np.isnan(y)] = 0.0  # an output that was not observed adds no distance
     miss, spread = energy_terms(draws, weights)
@@ -291,13 +284,12 @@ def _energy(
 
 
 def variogram(
-    y: Floats, draws: Floats, probabilities: Floats | None, *, p: float, fair: bool
+    y: Floats, draws: Floats, weights: Floats, *, p: float, fair: bool
 ) -> Floats:
     """Return the variogram score (n,) of each row's observed outputs."""
-    n, k, m = draws.shape
+    n, k, _ = draws.shape
     if k < 2:
         raise ValueError("The variogram score needs at least 2 outputs, got 1.")
-    weights = np.full((n, 1, m), 1 / m) if probabilities is None else probabilities
     pair_mass, total = _pair_mass(weights[:, 0], fair), np.zeros(n)
     for i in range(1, k):
         seen = np.abs(y[:, :i] - y[:, i, None]) ** p
@@ -318,7 +310,7 @@ def average_pairs(scores: Floats, y: Floats, sample_weight: ArrayLike | None) ->
 def _pair_mass(weights: Floats, fair: bool) -> Floats:
     """Return what divides a score's spread term: 1 - Σw² if it is fair, or else 1."""
     mass = np.asarray(1 - check_fair(fair) * np.vecdot(weights, weights))
-    if mass.min() < _MIN_PAIR_MASS:
+    if mass.min() < LEAST_MASS:
         raise ValueError(
             "fair=True needs at least 2 draws per row, but all of a row's mass is on "
             "one. Pass fair=False."

@@ -18,15 +18,16 @@ from .._threads import one_thread
 from ..distributions import Distribution
 from ..distributions._internal import count_outputs, output_shape, pieces
 
-# Maps targets (n, k), forecasts (n, k, m) and probabilities (n, 1, m) or None to an
-# array with one entry per row. It may overwrite the forecasts.
-RowScore = Callable[[Floats, Floats, Floats | None], Floats]
+LEAST_MASS = 1e-9  # dividing by a smaller probability would magnify rounding errors
+
+# Maps targets (n, k), forecasts (n, k, m) and their probabilities, (n, 1, m) or
+# (1, 1, m), to an array with one entry per row. It may overwrite the forecasts.
+RowScore = Callable[[Floats, Floats, Floats], Floats]
 
 
 def check_targets(y: ArrayLike, name: str = "y_true", gaps: bool = True) -> Floats:
     """Return targets (n, k), which with ``gaps`` are NaN where a 2-D y has NaN."""
-    _refuse_distribution(y, name)
-    array = read_target64(y, name, gaps)
+    array = read_target64(y if y is None else as_array(y, name), name, gaps)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(
             f"{name} must have shape (n,) or (n, k) and not be empty, "
@@ -48,16 +49,12 @@ def targets_of(dist: Distribution, y: ArrayLike, name: str) -> Floats:
 
 def as_array(values: ArrayLike, name: str) -> NDArray:
     """Return an array of any type, so that a large one is converted in chunks."""
-    _refuse_distribution(values, name)
-    return read_array(values, name)
-
-
-def _refuse_distribution(values: object, name: str) -> None:
     if isinstance(values, Distribution):
         raise ValueError(
             f"{name} must be an array of numbers, not a Distribution. Get one from its "
             "sample, quantile or interval, or use its own crps, logpdf or pit."
         )
+    return read_array(values, name)
 
 
 def check_forecasts(
@@ -89,19 +86,16 @@ def map_rows(
     """Apply ``score`` to checked chunks of rows, and join the results."""
     array = check_forecasts(forecasts, name, y.shape, width)
     n, k, m = array.shape
-    if weights is not None:
-        weights = as_array(weights, "weights")
-        if weights.shape not in ((n, m), (m,)):
-            raise ValueError(
-                f"weights must have shape ({n}, {m}) or ({m},), got {weights.shape}."
-            )
-        weights = np.broadcast_to(weights, (n, m))[:, None]
-
+    weights = np.ones(m) if weights is None else as_array(weights, "weights")
+    if weights.shape not in ((n, m), (m,)):
+        raise ValueError(
+            f"weights must have shape ({n}, {m}) or ({m},), got {weights.shape}."
+        )
     parts = []
     for rows in pieces(n, k * m):
         chunk = check_finite(array[rows].copy(), name)
-        probabilities = None if weights is None else check_draw_weights(weights[rows])
-        parts.append(score(y[rows].copy(), chunk, probabilities))
+        own = check_draw_weights(weights if weights.ndim == 1 else weights[rows])
+        parts.append(score(y[rows].copy(), chunk, own.reshape(-1, 1, m)))
     return np.concatenate(parts)
 
 

@@ -46,7 +46,7 @@ def pinball_score(
     if levels.ndim == 0 and y_pred.ndim in (1, 2):
         y_pred = y_pred[:, None]
 
-    def score(y: Floats, predicted: Floats, _: Floats | None) -> Floats:
+    def score(y: Floats, predicted: Floats, _: Floats) -> Floats:
         errors = y[..., None] - predicted
         return (errors * (levels - (errors < 0))).mean(axis=-1)
 
@@ -87,11 +87,8 @@ def interval_score(
     >>> interval_score([1.0, 3.0], [[0.0, 2.0], [0.0, 2.0]], coverage=0.5)
     4.0
     """
-    try:
-        level = check_levels(coverage, "coverage")
-    except ValueError:  # its message offers a list, which has no meaning here
-        level = np.ones(())
-    if level.ndim or level == 1:
+    level = check_finite(coverage, "coverage", gaps=True)
+    if level.ndim or not 0 <= level < 1:
         raise ValueError(
             "coverage must be one number in the range [0, 1), such as 0.9 for 90%, got "
             f"{coverage!r}."

@@ -1,8 +1,7 @@
 """Objects for scikit-learn's ``scoring=`` that judge the whole forecast."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,17 +17,10 @@ from ..distributions._internal import Block, Draws, collect_at, map_blocks
 from ._draws import average_pairs, skill, threshold_weighted_crps_score, variogram
 from ._inputs import observed_outputs, targets_of
 from ._quantiles import interval_score, pinball_score
-from ._survival import brier_score, concordance
+from ._survival import concordance, negative_brier_score
 
 Weight = ArrayLike | None
-
-
-def _crps(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
-    return -mean_score(dist, Distribution.crps, y, weight)
-
-
-def _nll(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
-    return mean_score(dist, Distribution.logpdf, y, weight)
+Score = Callable[..., float]  # of a forecast, its targets, their weights and options
 
 
 def _pinball(
@@ -43,15 +35,6 @@ def _interval(
     return -interval_score(y, dist.interval(coverage), coverage, sample_weight=weight)
 
 
-def _marginals(
-    dist: Distribution, y: ArrayLike, weight: Weight
-) -> Iterator[tuple[Distribution, Floats, Floats]]:
-    """Yield each output's forecasts, targets and weights, in the rows that count."""
-    targets = targets_of(dist, y, "y")
-    for j, rows, own in observed_outputs(targets, weight):
-        yield dist[rows].marginal(j), targets[rows, j], own
-
-
 def _variogram(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
     def score(block: Block, targets: Floats) -> Floats:
         atoms = block.atoms(joint=True)
@@ -63,46 +46,40 @@ def _variogram(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
     return -average_pairs(collect_at(dist, score, targets), targets, weight)
 
 
-def _clip(block: Block, lower: float, upper: float) -> Draws:
-    atoms = block.atoms()
-    return Draws(atoms.values[:, 0].clip(lower, upper), atoms.weights)
+def _over_outputs(score: Score) -> Score:
+    """Average a score of one output over all of them, each in the rows that count."""
+
+    def mean(dist: Distribution, y: ArrayLike, weight: Weight, **ends: float) -> float:
+        targets = targets_of(dist, y, "y")
+        scores = [
+            score(dist[rows].marginal(j), targets[rows, j], own, **ends)
+            for j, rows, own in observed_outputs(targets, weight)
+        ]
+        return float(np.mean(scores))
+
+    return mean
 
 
-def _threshold_weighted_crps(
-    dist: Distribution, y: ArrayLike, weight: Weight, lower: float, upper: float
+def _clipped_crps(
+    dist: Distribution, y: Floats, weight: Floats, lower: float, upper: float
 ) -> float:
-    clip = partial(_clip, lower=lower, upper=upper)
-    scores = [
-        _crps(map_blocks(marginal, clip), target.clip(lower, upper), own)
-        for marginal, target, own in _marginals(dist, y, weight)
-    ]
-    return float(np.mean(scores))
+    def clip(block: Block) -> Draws:
+        atoms = block.atoms()
+        return Draws(atoms.values[:, 0].clip(lower, upper), atoms.weights)
 
-
-def _crps_skill(dist: Distribution, y: ArrayLike, weight: Weight) -> float:
-    skills = [
-        skill(marginal.crps(target), target, own)
-        for marginal, target, own in _marginals(dist, y, weight)
-    ]
-    return float(np.mean(skills))
-
-
-def _brier(
-    dist: Distribution, y: ArrayLike, weight: Weight, times: list[float]
-) -> float:
-    return -brier_score(dist, y, weight, times)
+    return _SCORES["crps"](map_blocks(dist, clip), y.clip(lower, upper), weight)
 
 
 # Pickled searches hold these names and the options: add, but never rename.
-_SCORES: dict[str, Callable[..., float]] = {
-    "brier": _brier,
+_SCORES: dict[str, Score] = {
+    "brier": negative_brier_score,
     "concordance": concordance,
-    "crps": _crps,
-    "crps_skill": _crps_skill,
+    "crps": lambda dist, y, weight: -mean_score(dist, Distribution.crps, y, weight),
+    "crps_skill": _over_outputs(lambda dist, y, weight: skill(dist.crps(y), y, weight)),
     "interval": _interval,
-    "nll": _nll,
+    "nll": lambda dist, y, weight: mean_score(dist, Distribution.logpdf, y, weight),
     "pinball": _pinball,
-    "threshold_weighted_crps": _threshold_weighted_crps,
+    "threshold_weighted_crps": _over_outputs(_clipped_crps),
     "variogram": _variogram,
 }
 

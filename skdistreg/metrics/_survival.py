@@ -14,11 +14,7 @@ def _read(
     dist: Distribution, y: ArrayLike, sample_weight: ArrayLike | None
 ) -> tuple[Distribution, Floats]:
     """Return the forecasts and (lower, upper, entry, weight) of rows with weight."""
-    ends = (
-        read_ends(y)
-        if is_censored(y)
-        else check_targets(y, "y", False).repeat(2, axis=1)
-    )
+    ends = read_ends(y) if is_censored(y) else check_targets(y, "y", False).repeat(2, 1)
     if count_outputs(dist) > 1 or ends.shape != (len(dist), 2):
         raise ValueError(
             f"A survival score needs one output, and one target for each of the "
@@ -58,13 +54,13 @@ def concordance(
     return float(0.5 + 0.5 * lead / pairs)
 
 
-def brier_score(
+def negative_brier_score(
     dist: Distribution,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     times: list[float],
 ) -> float:
-    """Return the Brier score of Graf et al. (1999), averaged over the times."""
+    """Return minus the Brier score of Graf et al. (1999), averaged over the times."""
     dist, columns = _read(dist, y, sample_weight)
     lower, upper, entry, weight = columns[..., None]
     if sides(columns[:2].T) - {"right"}:
@@ -95,7 +91,7 @@ def brier_score(
         for points in (entry, np.minimum(upper, times))
     )
     shares = weight * np.exp(np.where(alive | dead, stop - start, -np.inf))
-    return float(np.average(errors, axis=0, weights=shares).mean())
+    return -float(np.average(errors, axis=0, weights=shares).mean())
 
 
 def _censoring_hazard(columns: Floats) -> tuple[Floats, Floats]:
