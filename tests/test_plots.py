@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
@@ -59,6 +60,7 @@ def test_several_outputs_need_a_choice_and_matching_targets(kind):
         (X, X[:, 0], "x"),
         (pd.DataFrame(X, columns=["a", "b"]), "a", "a"),
         (pl.DataFrame(X, schema=["a", "b"]), 0, "a"),
+        (pa.table({"a": X[:, 0], "b": X[:, 1]}), "a", "a"),
     ],
 )
 def test_the_fan_shows_intervals_along_a_feature(table, x, label):
@@ -117,7 +119,12 @@ def test_equal_draws_are_one_point_mass():
 
 @pytest.mark.parametrize(
     ("x", "message"),
-    [("a", "no column named"), (2, "x=2"), (Y[1:], "shape"), (["a"] * 40, "or dates")],
+    [
+        ("a", "x='a' is a name, but X has no feature names"),
+        (2, "one of the 2 columns of X, got 2"),
+        (Y[1:], "shape"),
+        (["a"] * 40, "or dates"),
+    ],
 )
 def test_bad_positions_are_refused(x, message):
     with pytest.raises(ValueError, match=message):

@@ -6,11 +6,9 @@ draw on ``ax`` and return a display, which keeps the numbers, ``ax_`` and ``figu
 its ``plot`` draws them again. Drawing needs matplotlib: ``skdistreg[plot]``.
 """
 
-from ._calibration import CalibrationCurveDisplay, PITHistogramDisplay
-from ._density import ConditionalDensityDisplay, DistributionDisplay
+from ._diagnostics import CalibrationCurveDisplay, LossCurveDisplay, PITHistogramDisplay
 from ._effect import EffectDisplay
-from ._fan import FanChartDisplay
-from ._loss import LossCurveDisplay
+from ._forecasts import ConditionalDensityDisplay, DistributionDisplay, FanChartDisplay
 
 __all__ = [
     "CalibrationCurveDisplay",

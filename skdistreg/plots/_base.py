@@ -9,15 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import Floats, check_count, read_target
+from .._meta._columns import read_column
 from .._meta._wrappers import predict_dist
+from .._table import TableLike
+from .._table._columns import find_column
 from .._table._parsing import infer_kind, parse
-from .._table._reading import Table
+from .._table._reading import Column, Table, from_numpy, read_table
 from ..distributions import Distribution
 from ..distributions._internal import Draws, Support, count_outputs, map_blocks
 from ..metrics._inputs import targets_of
 
 Forecast = Distribution | ArrayLike
-Position = int | str | ArrayLike | None
 
 OBSERVED = {"s": 7, "color": "black", "alpha": 0.6, "linewidths": 0, "zorder": 3}
 
@@ -51,19 +53,34 @@ class Display:
             axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
 
 
-class RowsDisplay(Display):
-    """A display that ``from_predictions`` makes of forecasts against positions x."""
+class ForecastDisplay(Display):
+    """A display that ``from_predictions`` makes of forecasts and their targets."""
 
     from_predictions: ClassVar[Callable[..., Any]]
 
     @classmethod
     def from_estimator(
+        cls, estimator: object, X: TableLike, y: ArrayLike | None = None, **options: Any
+    ) -> Self:
+        """Plot a fitted model's forecasts for X, and the targets y if given.
+
+        To judge a model, use rows that it was not fitted on. The options are those of
+        :meth:`from_predictions`.
+        """
+        return cls.from_predictions(y, predict_dist(estimator, X), **options)
+
+
+class RowsDisplay(ForecastDisplay):
+    """A display of forecasts against positions x."""
+
+    @classmethod
+    def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: object,
+        X: TableLike,
         y: ArrayLike | None = None,
         *,
-        x: Position = None,
+        x: int | str | ArrayLike | None = None,
         **options: Any,
     ) -> Self:
         """Plot a fitted model's forecasts for X, and the targets y if given.
@@ -72,9 +89,13 @@ class RowsDisplay(Display):
         the default. The plot is smooth if the rows of X differ in that column alone.
         The other options are those of :meth:`from_predictions`.
         """
-        values, name = _find_column(X, x)
-        options.setdefault("xlabel", name)
-        return cls.from_predictions(y, predict_dist(estimator, X), x=values, **options)
+        if x is None and np.shape(X)[1:] == (1,):
+            x = 0
+        if isinstance(x, Integral | str):
+            table, j, name = pick_column(X, x, "x")
+            x = _read_positions(read_column(table, j))
+            options.setdefault("xlabel", name)
+        return super().from_estimator(estimator, X, y, x=x, **options)
 
 
 def as_text(name: str) -> str:
@@ -100,8 +121,8 @@ def one_output(
         targets = targets_of(dist, given, "y_true")[:, j]
     dist = dist.marginal(j)
     if not isinstance(y_pred, Distribution):
-        support = _guess_support(np.atleast_3d(np.asarray(y_pred, float))[..., j])
-        dist = map_blocks(dist, partial(_with_support, support=support))
+        draws = np.atleast_3d(np.asarray(y_pred, float))[..., j]
+        dist = map_blocks(dist, partial(_with_support, support=_guess_support(draws)))
     return targets, dist
 
 
@@ -120,35 +141,23 @@ def _with_support(block: Any, support: Support) -> Draws:
     )
 
 
-def _find_column(X: Any, x: Position) -> tuple[Any, str | None]:
-    """Return the values and the name of the column of X that ``x`` picks, if any."""
-    shape = np.shape(X)
-    if x is None and shape[1:] == (1,):
-        x = 0
-    if not isinstance(x, Integral | str):
-        return x, None
-    if len(shape) != 2:
-        raise ValueError(f"x={x!r} picks a column, but X has shape {shape}.")
-    names = list(getattr(X, "columns", []))
-    if isinstance(x, str):
-        if x not in names:
-            raise ValueError(f"X has no column named {x!r}.")
-        return X[x], x
-    j = check_count(x, "x", low=0, high=shape[1] - 1)
-    if names:
-        return X[names[j]], str(names[j])
-    if hasattr(X, "tocsc"):
-        return X.tocsc()[:, [j]].toarray()[:, 0], f"Feature {j}"
-    return np.asarray(X)[:, j], f"Feature {j}"
+def pick_column(X: TableLike, spec: object, parameter: str) -> tuple[Table, int, str]:
+    """Return X as a table, with the position and the label of the column named."""
+    if len(shape := np.shape(X)) != 2:
+        raise ValueError(
+            f"{parameter}={spec!r} picks a column, but X has shape {shape}."
+        )
+    table = read_table(X, "the display")
+    j = find_column(spec, table, parameter)
+    assert j is not None
+    names = table.feature_names or table.column_labels
+    return table, j, names[j] if names else f"Feature {j}"
 
 
-def _read_positions(values: NDArray) -> NDArray:
+def _read_positions(column: Column) -> NDArray:
     """Return dates or floats, read as the estimators read a column."""
-    if values.dtype.kind in "biuf":
-        return values.astype(np.float64)
-    if values.dtype.kind == "M":
-        return values
-    (column,) = Table(values[:, None], "x", None).columns()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biufM":
+        return column if column.dtype.kind == "M" else column.astype(np.float64)
     try:
         kind = infer_kind(column, False, "x")
     except ValueError:
@@ -165,12 +174,10 @@ def place_rows(
         order = np.argsort(dist.median(), kind="stable")
         return order, np.arange(len(dist)), label or "Rows, by predicted median"
     label = label or str(getattr(x, "name", None) or "x")
-    if getattr(getattr(x, "dtype", None), "tz", None) is not None:
-        x = np.asarray(x, dtype="datetime64[us]")
     values = np.asarray(x)
     if values.shape != (len(dist),):
         raise ValueError(f"x must have shape ({len(dist)},), got {values.shape}.")
-    values = _read_positions(values)
+    values = _read_positions(from_numpy(values))
     known = np.flatnonzero(np.isfinite(values))
     if not len(known):
         raise ValueError("x has only missing values.")

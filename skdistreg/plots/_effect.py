@@ -13,10 +13,9 @@ from .._checks import Floats, Ints, check_count, check_levels
 from .._meta._columns import read_column
 from .._meta._wrappers import predict_dist
 from .._table import TableLike
-from .._table._columns import find_column
 from .._table._parsing import infer_kind, parse
-from .._table._reading import Labels, Table, read_table
-from ._base import Display, as_text, one_output
+from .._table._reading import Labels, Table
+from ._base import Display, as_text, one_output, pick_column
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -101,13 +100,13 @@ class EffectDisplay(Display):
         levels = np.unique(check_levels(quantiles, "quantiles"))
         if levels[0] == 0 or levels[-1] == 1:
             raise ValueError(f"quantiles must be in (0, 1), got {quantiles!r}.")
-        table, chosen = read_table(X, cls.__name__), np.ravel(features).tolist()
-        j = find_column(chosen[0], table, "features") if len(chosen) == 1 else None
-        if j is None:
+        chosen = np.ravel(features).tolist()
+        if len(chosen) != 1 or chosen[0] is None:
             raise ValueError(
                 f"features must name one column, got {features!r}. Make a display for "
                 "each column, and give each its own ax."
             )
+        table, j, xlabel = pick_column(X, chosen[0], "features")
         n_points = check_count(grid_resolution, "grid_resolution", low=2)
         values, donors = choose_grid(table, j, n_points)
         rows = np.random.default_rng(0).permutation(table.shape[0])
@@ -125,25 +124,24 @@ class EffectDisplay(Display):
             effects=effects[order],
             quantiles=levels,
             missing=effects[-1] if len(donors) > len(values) else None,
-            xlabel=table.feature_names[j] if table.feature_names else f"Feature {j}",
+            xlabel=xlabel,
         ).plot(ax, color=color)
 
     def plot(self, ax: Any = None, *, color: Any = "C0") -> Self:
         """Draw on ``ax``, or on a new figure, in shades of ``color``."""
         ax = self._use_axes(ax)
-        is_text = self.values.dtype.kind == "U"
+        is_number = self.values.dtype.kind in "fiu"
         # A line between two values, such as those of a flag, would mean nothing.
-        if is_text or len(self.values) <= 2:
+        if self.values.dtype.kind == "U" or len(self.values) <= 2:
             x = np.arange(len(self.values))
             self._draw(x, self.effects, color, width=0.6)
-            names = np.char.mod("%g", self.values) if self._is_number else self.values
-            labels = [as_text(str(name)) for name in names]
+            labels = [as_text(f"{v:g}" if is_number else v) for v in self.values]
             slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
             ax.set_xticks(x, labels, **(slanted if len("".join(labels)) > 40 else {}))
         else:
             x = self.values
             self._draw(x, self.effects, color)
-            if self._is_number and np.all(x % 1 == 0):
+            if is_number and np.all(x % 1 == 0):
                 ax.locator_params("x", integer=True)
         self._label_rows(x, self.xlabel)
         if self.missing is not None:
@@ -152,10 +150,6 @@ class EffectDisplay(Display):
         ax.set_ylim(top=high + 0.3 * (high - low or 1))  # room for the legend
         ax.legend(loc="upper left", fontsize="small")
         return self
-
-    @property
-    def _is_number(self) -> bool:
-        return self.values.dtype.kind in "fiu"
 
     def _draw(
         self,

@@ -1,19 +1,19 @@
-"""Densities and point masses: of one row, and along an axis."""
+"""Forecasts themselves: one row's density, and densities or intervals along an axis."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import Floats, check_count
-from .._meta._wrappers import predict_dist
+from .._checks import Floats, check_count, check_levels
 from ..distributions import Distribution
-from ..distributions._internal import at_least, collect, support_of
+from ..distributions._internal import collect, mass_on, support_of
 from ._base import (
     OBSERVED,
-    Display,
     Forecast,
+    ForecastDisplay,
     RowsDisplay,
     as_text,
     one_output,
@@ -24,18 +24,8 @@ _GRID = 200  # points along either axis, at most
 _VISIBLE_MASS = 1e-3
 
 
-@dataclass
-class _Tabulated:
-    """Forecasts on a grid: ``heights`` are masses if ``integer``, else densities."""
-
-    grid: Floats
-    heights: Floats
-    integer: bool
-    bounds: Floats
-    masses: Floats
-
-
-def _tabulate(dist: Distribution) -> _Tabulated:
+def _tabulate(dist: Distribution) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return a grid, the pdf on it, the bounds that have mass, and their masses."""
     support = support_of(dist)
     lower, upper = support.lower.item(), support.upper.item()
     ends = dist.quantile([0.002, 0.998])
@@ -45,29 +35,19 @@ def _tabulate(dist: Distribution) -> _Tabulated:
     start, stop = span.clip(lower, upper) if lower < upper else span
     edges = np.linspace(start, stop, _GRID + 1)
     grid = (edges[1:] + edges[:-1]) / 2  # never on a bound, where pdf is a mass
-    bounds, masses = [], []
+    bounds = np.unique([end for end in (lower, upper) if np.isfinite(end)])
     if support.integer:
         step = np.ceil((high - low + 1) / _GRID)
-        grid = np.arange(low, high + step, step)
-    else:
-        if np.isfinite(lower):
-            bounds.append(lower)
-            masses.append(dist.cdf(lower))
-        if lower < upper < np.inf:
-            bounds.append(upper)
-            masses.append(
-                collect(dist, lambda b: at_least(b, np.full((b.n_rows, 1, 1), upper)))
-            )
-    table = np.reshape(masses, (len(bounds), len(dist))).T
-    shown = table.max(axis=0) >= _VISIBLE_MASS
-    heights = dist.pdf(grid[None])
-    return _Tabulated(
-        grid, heights, support.integer, np.array(bounds)[shown], table[:, shown]
-    )
+        grid, bounds = np.arange(low, high + step, step), bounds[:0]
+    masses = np.zeros((len(dist), len(bounds)))
+    for mass, bound in zip(masses.T, bounds, strict=True):
+        mass[:] = collect(dist, partial(mass_on, bound=bound, is_upper=bound > lower))
+    shown = masses.max(axis=0) >= _VISIBLE_MASS
+    return grid, dist.pdf(grid[None]), bounds[shown], masses[:, shown]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DistributionDisplay(Display):
+class DistributionDisplay(ForecastDisplay):
     """One row's forecast: a curve for its density, and stems for its point masses.
 
     Parameters
@@ -97,16 +77,6 @@ class DistributionDisplay(Display):
     atoms: Floats
     masses: Floats
     y_true: float | None = None
-
-    @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: Any, y: ArrayLike | None = None, **options: Any
-    ) -> Self:
-        """Plot a fitted model's forecast for a row of X, and its target if given.
-
-        The options are those of :meth:`from_predictions`.
-        """
-        return cls.from_predictions(y, predict_dist(estimator, X), **options)
 
     @classmethod
     def from_predictions(
@@ -140,15 +110,14 @@ class DistributionDisplay(Display):
         """
         targets, dist = one_output(y_true, y_pred, output)
         row = check_count(row, "row", low=0, high=len(dist) - 1)
-        table = _tabulate(dist[row])
-        curve, stems = (table.grid, table.heights[0]), (table.bounds, table.masses[0])
-        if table.integer:
-            curve, stems = stems, curve
+        grid, density, atoms, masses = _tabulate(dist[row])
+        if support_of(dist).integer:
+            grid, density, atoms, masses = atoms, masses, grid, density
         return cls(
-            grid=curve[0],
-            density=curve[1],
-            atoms=stems[0],
-            masses=stems[1],
+            grid=grid,
+            density=density[0],
+            atoms=atoms,
+            masses=masses[0],
             y_true=None if targets is None else float(targets[row]),
         ).plot(ax, color=color, name=name)
 
@@ -264,14 +233,14 @@ class ConditionalDensityDisplay(RowsDisplay):
                 "A map needs rows at 2 positions; DistributionDisplay shows one row."
             )
         shown = shown[np.unique(np.linspace(0, len(shown) - 1, _GRID).astype(int))]
-        table = _tabulate(dist[rows[shown]])
+        grid, density, atoms, masses = _tabulate(dist[rows[shown]])
         return cls(
             x=positions[shown],
-            grid=table.grid,
-            density=table.heights,
-            atoms=table.bounds,
-            masses=table.masses,
-            integer=table.integer,
+            grid=grid,
+            density=density,
+            atoms=atoms,
+            masses=masses,
+            integer=support_of(dist).integer,
             observed=None if targets is None else (positions, targets[rows]),
             xlabel=xlabel,
         ).plot(ax, cmap=cmap, colorbar=colorbar)
@@ -300,4 +269,110 @@ class ConditionalDensityDisplay(RowsDisplay):
         self._label_rows(self.x, self.xlabel)
         if ax.get_legend_handles_labels()[0]:
             ax.legend(loc="upper left")
+        return self
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FanChartDisplay(RowsDisplay):
+    """Nested central intervals and the median, row by row.
+
+    Parameters
+    ----------
+    x : ndarray of shape (n,)
+        Rising positions of the rows.
+    median : ndarray of shape (n,)
+        The forecasts' medians.
+    intervals : ndarray of shape (n, c, 2)
+        Lower and upper ends for each coverage.
+    coverages : ndarray of shape (c,)
+        Falling probabilities of the intervals.
+    y_true : ndarray of shape (n,), default=None
+        Observed targets.
+    xlabel : str, default="x"
+        The name of the positions.
+
+    Examples
+    --------
+    >>> from skdistreg.plots import FanChartDisplay
+    >>> draws = [[0, 1, 2], [2, 4, 6]]
+    >>> FanChartDisplay.from_predictions([1, 5], draws, x=[2020, 2021]).median
+    array([1., 4.])
+    """
+
+    x: NDArray
+    median: Floats
+    intervals: Floats
+    coverages: Floats
+    y_true: Floats | None = None
+    xlabel: str = "x"
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike | None,
+        y_pred: Forecast,
+        *,
+        x: ArrayLike | None = None,
+        xlabel: str | None = None,
+        coverages: ArrayLike = (0.5, 0.8, 0.95),
+        output: int | None = None,
+        ax: Any = None,
+        color: Any = "C0",
+    ) -> Self:
+        """Plot forecasts.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n,) or (n, k), or None
+            Observed targets.
+        y_pred : Distribution, or array-like of shape (n, m) or (n, m, k)
+            The forecasts, or draws from them.
+        x : array-like of shape (n,), default=None
+            Numbers, durations (shown in seconds) or dates that place the rows; rows
+            where it is missing are left out. By default rows are ranked by their
+            median.
+        xlabel : str, default=None
+            The name of ``x``.
+        coverages : float or array-like, default=(0.5, 0.8, 0.95)
+            Probabilities of the intervals.
+        output : int, default=None
+            Which of several outputs to plot.
+        ax, color
+            As in :meth:`plot`.
+
+        Returns
+        -------
+        FanChartDisplay
+        """
+        targets, dist = one_output(y_true, y_pred, output)
+        falling = np.unique(check_levels(coverages, "coverages"))[::-1]
+        rows, positions, xlabel = place_rows(dist, x, xlabel)
+        levels = 0.5 + falling[:, None] * [-0.5, 0.5]
+        values = dist[rows].quantile([0.5, *levels.ravel()])
+        return cls(
+            x=positions,
+            median=values[:, 0],
+            intervals=values[:, 1:].reshape(len(rows), -1, 2),
+            coverages=falling,
+            y_true=None if targets is None else targets[rows],
+            xlabel=xlabel,
+        ).plot(ax, color=color)
+
+    def plot(self, ax: Any = None, *, color: Any = "C0") -> Self:
+        """Draw on ``ax``, or on a new figure, in shades of ``color``."""
+        ax = self._use_axes(ax)
+        for i, coverage in enumerate(self.coverages):
+            ax.fill_between(
+                self.x,
+                *self.intervals[:, i].T,
+                color=color,
+                alpha=0.15 + 0.3 * i / len(self.coverages),
+                linewidth=0,
+                label=f"{100 * coverage:g}% interval",
+            )
+        ax.plot(self.x, self.median, color=color, label="Median")
+        if self.y_true is not None:
+            ax.scatter(self.x, self.y_true, label="Observed", **OBSERVED)
+        self._label_rows(self.x, self.xlabel)
+        ax.legend(loc="upper left")
         return self
