@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, ndtr, softmax
 
 from .._checks import Bools, Floats
-from .._table._limits import censoring_limits
+from .._table._observed import censoring_limits
 from ..distributions._internal import (
     Block,
     Coupled,

@@ -2,8 +2,7 @@
 
 from ._encoded import Encoded, encode_dataset, encode_further
 from ._encoding import Encoding
-from ._layout import Features, Layout
-from ._rows import Queries, Rows
+from ._rows import Features, Layout, Queries, Rows
 
 __all__ = [
     "Encoded",

@@ -11,8 +11,14 @@ import numpy as np
 
 from .._checks import Floats, Ints
 from .._table import Dataset
-from .._table._columns import Parsed, count_rows, numbers_of, with_numbers
-from .._table._exposure import read_complete, read_exposure
+from .._table._columns import (
+    Parsed,
+    count_rows,
+    numbers_of,
+    read_complete,
+    read_exposure,
+    with_numbers,
+)
 from .._table._observed import Observed
 from .._table._reading import Table
 from .._table._support import DeclaredSupport

@@ -9,23 +9,21 @@ from .._additive import AdditiveFit, Estimates
 from .._censoring import Side, sides
 from .._checks import FEW_OUTPUTS, Bools
 from .._table import Dataset, Declared, DistinctRows, Given
-from .._table._parsing import has_category_dtype
+from .._warning import warn_user
 from ._baseline import Baseline
-from ._dense import DenseEncoding, fit_dense, unlearned_levels, with_levels
 from ._encoding import Encoding
+from ._features import DenseEncoding, SparseEncoding, fit_dense, fit_sparse
 from ._gaps import GapFiller
 from ._guide import Guide
 from ._input_warnings import (
-    check_time_zones,
     warn_of_bad_dates,
-    warn_of_forgotten_levels,
     warn_of_lost_columns,
     warn_of_unknown_values,
-    warn_of_unlearned_levels,
 )
 from ._rows import Remainder, Rows
-from ._sparse import SparseEncoding, fit_sparse
 from ._targets import fit_targets
+
+_LEARNABLE_ROWS = 5  # a later level with fewer stays unknown
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ def encode_dataset(
         support, learned = baseline.support, baseline.learned_support
     remainder = Remainder.of(rows, baseline, "y")
 
-    guide, fits, constrained = None, list[AdditiveFit](), dataset.constrained
+    guide, fits, constrained = None, list[AdditiveFit](), dataset.schema.constrained
     # Joint draws that start from a guide put too much mass on their bounds.
     on_bounds = support.support.at_bound(remainder.observed.y[..., None]).mean(axis=0)
     k = len(support.lower)
@@ -109,43 +107,25 @@ def encode_dataset(
         warn_of_bad_dates(dataset, guide.models[0].features.clocks)
 
     inputs: DenseEncoding | SparseEncoding
-    zoned = gap_filler = None
+    gap_filler = None
     if isinstance(parsed, list):
-        inputs = fit_dense(parsed, kinds, merged, condition, hidden, constrained)
-        inputs = inputs if scales else inputs.unscaled(hidden)
-        zoned = check_time_zones(table, dataset.raw, kinds)
-        meant = [not dataset.from_dtype or has_category_dtype(c) for c in dataset.raw]
-        warn_of_lost_columns(table, parsed, meant, inputs, merged)
+        inputs = fit_dense(
+            parsed, kinds, merged, condition, hidden, constrained, scales
+        )
+        warn_of_lost_columns(table, parsed, dataset.is_declared, inputs, merged)
         if adapts:
-            roles = dataset.offset, dataset.exposure
-            numbers = [
-                j
-                for j, kind in enumerate(kinds)
-                if kind in ("number", "duration") and j not in roles
-            ]
-            gap_filler = GapFiller.fit(
-                [c[merged.index] for c in parsed], numbers, constrained
-            )
+            gap_filler = GapFiller.fit(dataset)
     else:
         inputs = fit_sparse(parsed, merged)
         inputs.scale[constrained] = 0.0
 
     encoding = Encoding(
-        n_features=int(table.shape[1]),
-        feature_names=table.feature_names,
-        sparse=table.is_sparse,
+        **vars(dataset.schema),
         inputs=inputs,
         targets=fit_targets(remainder.y, merged.shares(), learned),
-        column_labels=table.column_labels,
-        zoned=zoned,
-        from_dtype=dataset.from_dtype,
         baseline=baseline,
         given_support=dataset.support,
-        zones=dataset.zones,
-        monotonic=None if dataset.monotonic is None else dataset.monotonic.tolist(),
         gap_filler=gap_filler,
-        orders=dataset.orders,
-        row_shape=dataset.row_shape,
     )
     encoding = encoding.led_by(guide, rows.parsed) if guide else encoding
     encoded = encoding.encode_rows(rows, remainder, [fit.out_of_fold for fit in fits])
@@ -166,10 +146,9 @@ def encode_further(
     remainder, estimates = Remainder.of(distinct, encoding.baseline, "y"), None
     if (guide := encoding.guide) and declared.in_time_order:
         offset, exposure = encoding.offset_and_exposure
-        signs = None if encoding.monotonic is None else np.array(encoding.monotonic)
         support = encoding.support.allowing(remainder.observed.y)
         kinds = encoding.kinds
-        dataset = Dataset(distinct, kinds, support, offset, exposure, True, signs)
+        dataset = Dataset(distinct, encoding, kinds, support, offset, exposure, True)
         fresh, fits = Guide.fit(dataset, remainder.observed, support, replaces=False)
         encoding = encoding.led_by(replace(guide, models=fresh.models), distinct.parsed)
         estimates = [fit.out_of_fold for fit in fits]
@@ -185,16 +164,31 @@ def _meet_levels(encoding: Encoding, rows: DistinctRows, grows: bool) -> Encodin
     parsed, inputs, guide = rows.parsed, encoding.inputs, encoding.guide
     if not (isinstance(parsed, list) and isinstance(inputs, DenseEncoding)):
         return encoding
-    new = unlearned_levels(parsed, inputs)
-    new = {j: new[j] for j in new if not (guide and j in guide.name_groups)}
+    new = {}
+    for j, column, spec in inputs.categories(parsed):
+        is_known = spec.look_up(column.levels) > 0
+        counts = np.bincount(column.codes + 1, minlength=len(is_known))[1:]
+        learnable = np.flatnonzero(~is_known[:-1] & (counts >= _LEARNABLE_ROWS))
+        if not len(learnable) or (guide and j in guide.name_groups):
+            continue
+        new[j] = [column.levels[code] for code in learnable]
+        if spec.levels and not grows:
+            warn_user(
+                f"{rows.table.title(j)} holds levels that the first fit did not see, "
+                f"such as {new[j][0]!r}. partial_fit, and a model with a backbone, "
+                "cannot tell them from other unknown levels, whose forecasts they "
+                "move. Fit afresh to learn them."
+            )
+        elif spec.levels and not is_known[column.codes].any():
+            warn_user(
+                f"{rows.table.title(j)} holds only new levels, so training on these "
+                "rows alone moves the forecasts of all other levels too. Pass rows of "
+                "the known levels with them."
+            )
     if grows and new:
-        warn_of_forgotten_levels(rows.table, parsed, inputs, new)
-        inputs = with_levels(inputs, new)
+        inputs = inputs.with_levels(new)
         guide = guide and replace(
-            guide, models=[model.accepting(new) for model in guide.models]
+            guide, models=[m.accepting(new) for m in guide.models]
         )
-    else:
-        learned = {j: new[j] for j in new if inputs.with_all_levels(j).levels}
-        warn_of_unlearned_levels(rows.table, learned)
     warn_of_unknown_values(rows.table, parsed, inputs)
     return replace(encoding, inputs=inputs, guide=guide)

@@ -10,34 +10,24 @@ from .._additive import Estimates
 from .._additive._features import as_columns
 from .._checks import Bools, Floats, Ints
 from .._table import Declared, DistinctRows, Given, TableLike
-from .._table._columns import (
-    Parsed,
-    find_column,
-    kept_columns,
-    numbers_of,
-    parse_columns,
-    read_monotonic,
-    take_rows,
-)
+from .._table._columns import Parsed, numbers_of, take_rows
 from .._table._merging import duplicates_share
 from .._table._observed import Observed
-from .._table._parsing import Kind, declared_categories, found_categories, parse_sparse
-from .._table._reading import Table, flatten_rows, is_empty, read_matching_table
+from .._table._parsing import Kind, infer_kind, parse, parse_sparse
+from .._table._reading import Labels, Table, is_empty
+from .._table._schema import Schema, check_time_zones
 from .._table._support import DeclaredSupport, declare_support
 from ._baseline import Baseline
-from ._dense import DenseEncoding, encode_dense
+from ._features import DenseEncoding, SparseEncoding, encode_dense, encode_sparse
 from ._gaps import GapFiller
 from ._guide import Guide
 from ._input_warnings import (
-    check_time_zones,
     warn_of_far_values,
     warn_of_restarts,
     warn_of_unknown_values,
 )
-from ._layout import Features, Layout
 from ._measures import MeasureColumn
-from ._rows import Queries, Remainder, Rows
-from ._sparse import SparseEncoding, encode_sparse
+from ._rows import Features, Layout, Queries, Remainder, Rows
 from ._targets import (
     TargetEncoding,
     fit_lifetime_scale,
@@ -46,30 +36,20 @@ from ._targets import (
 )
 
 
-@dataclass(frozen=True)
-class Encoding:
+@dataclass(frozen=True, kw_only=True)
+class Encoding(Schema):
     """How the tables and targets of one model become arrays; see `encode_dataset`.
 
     Stored models hold these fields, so their meaning must never change. Neither may
     the constants of this package that are marked as part of the stored format.
     """
 
-    n_features: int
-    feature_names: list[str] | None
-    sparse: bool
     inputs: DenseEncoding | SparseEncoding = field(metadata={"stored_as": "features"})
     targets: TargetEncoding
-    column_labels: list[str] | None = None  # a frame's names, if they were not text
-    zoned: list[bool | None] | None = None  # whether each column's dates had a zone
-    from_dtype: bool = False  # whether the categories were found, not declared
     baseline: Baseline | None = None  # if so, ``targets`` describes what remains
     given_support: DeclaredSupport | None = None  # what the parameters said, if known
     guide: Guide | None = None
-    zones: dict[int, str] = field(default_factory=dict)  # see `Dataset`
-    monotonic: list[int] | None = None  # each column's direction, if any has one
     gap_filler: GapFiller | None = None
-    orders: dict[int, list[str]] = field(default_factory=dict)  # see `Dataset`
-    row_shape: list[int] | None = None
 
     @property
     def layout(self) -> Layout:
@@ -77,9 +57,12 @@ class Encoding:
         return replace(layout, n_plain=layout.n_plain + n_added)
 
     @property
+    def measures(self) -> dict[int, MeasureColumn]:
+        return self.inputs.measures if isinstance(self.inputs, DenseEncoding) else {}
+
+    @property
     def scales_inputs(self) -> bool:
-        columns = getattr(self.inputs, "columns", [])
-        return not any(getattr(column, "as_given", False) for column in columns)
+        return not any(spec.as_given for spec in self.measures.values())
 
     @property
     def n_outputs(self) -> int:
@@ -117,10 +100,9 @@ class Encoding:
         """Encode each row to forecast on its own, in float64."""
         if is_empty(X):  # its columns' types cannot be trusted, and no row needs them
             return Queries(np.zeros((0, 0)))
-        table = self._read(X, owner)
+        table = self.table(X, owner)
         parsed = self._parse(table, np.arange(table.shape[0]))
-        if isinstance(parsed, list) and isinstance(self.inputs, DenseEncoding):
-            warn_of_far_values(table, parsed, self.inputs, self.offset_and_exposure)
+        warn_of_far_values(table, parsed, self.measures, self.offset_and_exposure)
         if self.guide:
             warn_of_restarts(table, parsed, self.guide.models[0].features.clocks)
         if self.baseline and self.baseline.trend:
@@ -131,13 +113,17 @@ class Encoding:
             index = np.arange(len(rows))
             fills = [self._queries(own, table, index, np.float64) for own in tables]
             queries = replace(queries, filled=rows, fills=fills)
-        return replace(queries, later_dates=self._later_dates(parsed, table))
+        for j, spec in self.measures.items():
+            latest = spec.scaling and spec.latest
+            if latest and np.mean(numbers_of(parsed, j) > latest) > 0.5:
+                return replace(queries, later_dates=table.title(j))
+        return queries
 
     def read(
         self, given: Given, owner: str, declared: Declared, checks_values: bool = True
     ) -> DistinctRows:
         """Read further rows to train or validate on, and warn of unknown values."""
-        table = self._read(given.X, owner, given.names.X)
+        table = self.table(given.X, owner, given.names.X)
         observed = Observed.of(given, given.targets(table.shape[0]), self.declared)
         parsed = self._parse(table, observed.index, checks_values)
         exposure = self.offset_and_exposure[1]
@@ -220,40 +206,33 @@ class Encoding:
         )
         return replace(own, effects=effects, at_usual_exposure=usual)
 
-    def declares(self, target_bounds: object, integer_target: object) -> bool:
-        """Tell whether these parameters give the support that was fitted."""
-        support = declare_support(
-            np.zeros((1, self.n_outputs)), target_bounds, integer_target
-        )
-        fitted = self.given_support or self.targets
-        return (
-            np.array_equal(support.lower, fitted.lower)
-            and np.array_equal(support.upper, fitted.upper)
-            and support.integer == fitted.integer
-        )
+    def changed_by(self, declared: Declared, X: TableLike) -> list[str]:
+        """Name the parameters that no longer say what they did in fit."""
+        table, fitted = self.table(X, "the model"), self.given_support or self.targets
+        y = np.zeros((1, self.n_outputs))
+        own = declare_support(y, declared.target_bounds, declared.integer_target)
+        bounds = [own.lower, own.upper], [fitted.lower, fitted.upper]
+        roles = declared.offset_and_exposure(table)
+        agrees = {
+            "target_bounds or integer_target": np.array_equal(*bounds)
+            and own.integer == fitted.integer,
+            "categorical_features": self._has_categories(declared, table),
+            "offset_column or exposure_column": roles == self.offset_and_exposure,
+            "monotonic_cst": declared.directions(table) == self.monotonic,
+        }
+        return [name for name, same in agrees.items() if not same]
 
-    def declares_columns(self, offset: object, exposure: object, X: TableLike) -> bool:
-        """Tell whether these parameters name the fitted offset and exposure."""
-        table = self._read(X)
-        return self.offset_and_exposure == [
-            find_column(offset, table, "offset_column"),
-            find_column(exposure, table, "exposure_column"),
-        ]
-
-    def declares_categories(self, categorical_features: object, X: TableLike) -> bool:
-        """Tell whether this parameter makes the fitted columns of X categorical."""
-        table = self._read(X)
-        chosen = declared_categories(categorical_features, table)
-        if chosen is None:
+    def _has_categories(self, declared: Declared, table: Table) -> bool:
+        if (chosen := declared.categories(table)) is None:
             if self.from_dtype or self.sparse:
                 return True  # even if the dtypes of X differ from those in fit
-            chosen = found_categories(table, self.is_categorical)
+            chosen = self.is_categorical  # which stays so for a column without values
+            for j, column in enumerate(table.columns()):
+                kind = infer_kind(column, None, table.title(j))
+                values = parse(column, kind, table.title(j))
+                if isinstance(values, Labels) or not np.isnan(values).all():
+                    chosen[j] = kind == "category"
         return np.array_equal(chosen, self.is_categorical)
-
-    def declares_monotonic(self, spec: object, X: TableLike) -> bool:
-        """Tell whether this parameter gives the fitted monotonic constraints."""
-        given = read_monotonic(spec, self._read(X), self.kinds, [])
-        return self.monotonic == (None if given is None else given.tolist())
 
     def led_by(self, guide: Guide, parsed: Parsed) -> Self:
         """Return the encoding with a guide that was fitted on these rows.
@@ -306,17 +285,11 @@ class Encoding:
             return ["number"] * self.n_features
         return [column.kind for column in self.inputs.columns]
 
-    def _read(self, X: TableLike, owner: str = "the model", name: str = "X") -> Table:
-        X, names = flatten_rows(X, self.row_shape, name), self.feature_names
-        return read_matching_table(
-            X, owner, name, self.n_features, names, self.column_labels
-        )
-
     def _parse(self, table: Table, kept: Ints, checks_values: bool = True) -> Parsed:
         if self.sparse and table.is_sparse:
             return parse_sparse(table.data[kept], table)
-        columns, kinds = kept_columns(table, kept), self.kinds
-        parsed = parse_columns(table, columns, kinds, self.zones, self.orders)
+        columns, kinds = table.columns(kept), self.kinds
+        parsed = self.parse(table, columns, kinds)
         if isinstance(self.inputs, SparseEncoding):
             return parse_sparse(np.array(parsed, dtype=np.float64).T, table)
         check_time_zones(table, columns, kinds, self.zoned)
@@ -335,13 +308,3 @@ class Encoding:
         first_code = features.shape[1] - len(self.layout.cardinalities)
         numbers, codes = np.hsplit(features, [first_code])
         return np.hstack([numbers, self.guide.features(estimates), codes], dtype=dtype)
-
-    def _later_dates(self, parsed: Parsed, table: Table) -> str | None:
-        if isinstance(self.inputs, SparseEncoding):
-            return None
-        for j, spec in enumerate(self.inputs.columns):
-            if isinstance(spec, MeasureColumn) and spec.scaling and spec.latest:
-                later = numbers_of(parsed, j) > spec.latest
-                if later.mean() > 0.5:
-                    return table.title(j)
-        return None

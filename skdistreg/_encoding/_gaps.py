@@ -15,10 +15,11 @@ from scipy.stats import rankdata
 
 from .._additive._problem import spaced_rows
 from .._checks import Bools, Floats, Ints
+from .._table import Dataset
 from .._table._columns import numbers_of, take_rows
 from .._table._folds import FEWEST_ROWS_TO_SPLIT
 from .._table._reading import Column
-from ._whitening import MAX_COLUMNS, SAMPLE
+from ._measures import MAX_COLUMNS, SAMPLE
 
 _N_FILLS = 8
 
@@ -48,18 +49,18 @@ class GapFiller:
     fills: Floats
 
     @classmethod
-    def fit(
-        cls, table: list[Column], columns: list[int], constrained: list[int]
-    ) -> Self | None:
-        """Describe distinct rows. No fill depends on a ``constrained`` column."""
-        numbers = {j: numbers_of(table, j) for j in columns}
-        numbers = {
-            j: x for j, x in numbers.items() if np.fmin.reduce(x) < np.fmax.reduce(x)
-        }
+    def fit(cls, dataset: Dataset) -> Self | None:
+        """Describe the distinct rows. No fill depends on a constrained column."""
+        rows, roles, numbers = dataset.rows, (dataset.offset, dataset.exposure), {}
+        for j, kind in enumerate(dataset.kinds):
+            if kind in ("number", "duration") and j not in roles:
+                x = numbers_of(rows.parsed, j)[rows.merged.index]
+                if np.fmin.reduce(x) < np.fmax.reduce(x):
+                    numbers[j] = x
         if not 0 < len(numbers) <= MAX_COLUMNS:
             return None
         n_gaps = np.array([np.isnan(x).sum() for x in numbers.values()])
-        n = len(next(iter(numbers.values())))
+        n = len(rows.merged.index)
         ends = [np.nanargmax(x) for x in numbers.values()]  # so that each has a value
         values, scores, seen = [], [], []
         for x in numbers.values():
@@ -79,7 +80,7 @@ class GapFiller:
             np.array(scores),
             _precision(np.array(seen)),
             n_gaps < min(FEWEST_ROWS_TO_SPLIT, n / FEWEST_ROWS_TO_SPLIT),
-            ~np.isin(list(numbers), constrained),
+            ~np.isin(list(numbers), dataset.schema.constrained),
             fills / fills.std(),
         )
 

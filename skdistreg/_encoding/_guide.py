@@ -19,7 +19,7 @@ from .._table._observed import Observed
 from .._table._reading import Labels
 from .._table._support import DeclaredSupport
 from ._categories import is_many_valued
-from ._scaling import soft_clip
+from ._measures import soft_clip
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Guide:
         If it ``replaces`` columns, those are the ones with a great many levels, and the
         ones that tell the time of rows in time order.
         """
-        rows = dataset.rows
+        rows, signs = dataset.rows, dataset.schema.monotonic
         parsed, merged = take_rows(rows.parsed, rows.merged.index), rows.merged
         fits = [
             fit_additive(
@@ -76,7 +76,7 @@ class Guide:
                     offset=dataset.offset,
                     exposure=dataset.exposure,
                     time_order=observed.index if dataset.in_time_order else None,
-                    monotonic=dataset.monotonic,
+                    monotonic=None if signs is None else np.array(signs),
                 )
             )
             for j, y in enumerate(observed.y.T)
@@ -91,9 +91,9 @@ class Guide:
                 elif is_many_valued(column, merged):
                     replaced.append(j)
             if dataset.in_time_order:
-                replaced += np.setdiff1d(
-                    fits[0].model.clocks, dataset.constrained
-                ).tolist()
+                replaced += sorted(
+                    {*fits[0].model.clocks} - {*dataset.schema.constrained}
+                )
         models, moves = [fit.model for fit in fits], any(f.follows_time for f in fits)
         return cls(models, replaced, name_groups, leads=True, follows_time=moves), fits
 

@@ -5,31 +5,38 @@ ways, so its look only decides whether to ask the user to convert it.
 """
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from statistics import median
+from typing import cast
 
 import numpy as np
 from scipy.special import bdtrc
 
 from .._additive._clocks import Clock, tells_time
+from .._checks import Floats
 from .._table import Dataset
-from .._table._columns import Parsed, numbers_of
+from .._table._columns import Parsed, count_rows, numbers_of
 from .._table._merging import Merged
-from .._table._parsing import Kind, measure_text, parse, time_zones
+from .._table._parsing import measure_text
 from .._table._reading import Column, Labels, Table
 from .._warning import warn_user
-from ._categories import MAX_ONE_HOT, CategoryColumn, seldom_repeats
-from ._dense import DenseEncoding
+from ._categories import (
+    MAX_ONE_HOT,
+    CategoryColumn,
+    evenly_spaced,
+    is_serial,
+    seldom_repeats,
+)
+from ._features import DenseEncoding
 from ._measures import MeasureColumn
-from ._text import evenly_spaced, is_serial
 
 _SAMPLE = 500  # levels whose look is judged
 _MIN_UNKNOWN_SHARE = 0.1  # of new rows, which is no surprise in any column
 _SURPRISE = 5e-4  # four unknown rows out of four are less likely than this; three not
 
-_appended: ContextVar[range | None] = ContextVar("appended", default=None)
+_appended = ContextVar("appended", default=range(0))
 
 _DAY_OR_YEAR = r"(\d\d?|\d{4})"
 _MONTH = (
@@ -86,21 +93,17 @@ def warn_of_lost_columns(
         (isinstance(spec, CategoryColumn) and spec.text) or not spec.groups()
         for spec in encoding.columns
     )
-    for j, (column, spec) in enumerate(zip(columns, encoding.columns, strict=True)):
-        if not (isinstance(column, Labels) and isinstance(spec, CategoryColumn)):
-            continue
+    for j, column, spec in encoding.categories(columns):
         if kind := _disguised_kind(column, declared[j], merged):
-            unique = seldom_repeats(column, merged)
+            levels = column.levels
+            unreadable = (v for v in levels if measure_text(v.strip(), kind) is None)
+            advice = ", and do not declare it categorical." if declared[j] else "."
+            if not seldom_repeats(column, merged):
+                advice += " If it holds labels, give it a categorical dtype."
             warn_user(
                 f"{table.title(j)} looks like {kind}s, but is read as categories: it "
-                f"holds {_unreadable_level(column.levels, kind)!r}. Convert it, for "
-                f"example with {_CURES[kind]}"
-                + (", and do not declare it categorical." if declared[j] else ".")
-                + (
-                    ""
-                    if unique
-                    else " If it holds labels, give it a categorical dtype."
-                )
+                f"holds {next(unreadable, levels[len(levels) // 2])!r}. Convert it, "
+                f"for example with {_CURES[kind]}{advice}"
             )
         elif only_text and spec.text and 2 * len(spec.levels) < len(column.levels):
             warn_user(
@@ -135,24 +138,33 @@ def _are_codes(numerals: list[str]) -> bool:
     return is_serial(numerals) or min(widths) == max(widths) >= 5 or median(widths) >= 8
 
 
-def _unreadable_level(levels: list[str], kind: str) -> str:
-    """Return a level that keeps the column from being read as that kind."""
-    unreadable = (v for v in levels if measure_text(v.strip(), kind) is None)
-    return next(unreadable, levels[len(levels) // 2])
-
-
 def warn_of_unknown_values(
     table: Table, columns: list[Column], encoding: DenseEncoding
 ) -> None:
     """Warn of columns in which the model suddenly knows few of the values."""
-    for j, (column, spec) in enumerate(zip(columns, encoding.columns, strict=True)):
-        if isinstance(spec, MeasureColumn):
-            if spec.scaling and not spec.indicator and not isinstance(column, Labels):
-                missing = np.isnan(column)
-                if _is_surprising(int(missing.sum()), len(missing), 0.0):
-                    _warn_of_gaps(table.title(j), int(missing.sum()), len(missing))
-        elif isinstance(column, Labels):
-            _check_levels(table.title(j), column, encoding.with_all_levels(j))
+    n_rows = count_rows(columns)
+    for j, measure in encoding.measures.items():
+        if measure.scaling and not measure.indicator:
+            n_missing = int(np.isnan(cast(Floats, columns[j])).sum())
+            if _is_surprising(n_missing, n_rows, 0.0):
+                _warn_of_gaps(table.title(j), n_missing, n_rows)
+    for j, column, spec in encoding.categories(columns):
+        if not _is_surprising(n_rows, n_rows, spec.unknown_share):
+            continue
+        unknown = column.codes[(spec.look_up(column.levels) == 0)[column.codes]]
+        if not _is_surprising(len(unknown), n_rows, spec.unknown_share):
+            continue
+        if unknown.max() < 0:
+            _warn_of_gaps(table.title(j), len(unknown), n_rows)
+        elif unknown.min() < unknown.max():  # one new level is ordinary, in any rows
+            example = column.levels[np.bincount(unknown[unknown >= 0]).argmax()]
+            known = ", ".join([repr(v) for v in spec.levels if v is not None][:3])
+            warn_user(
+                f"{table.title(j)} holds levels that fit did not learn, such as "
+                f"{example!r}, in {len(unknown):,} of {n_rows:,} rows, so it cannot "
+                f"tell those rows apart. Spell the levels as in fit ({known}), or fit "
+                "again with the new ones."
+            )
 
 
 @contextmanager
@@ -167,16 +179,16 @@ def having_appended(n_given: int, n_added: int) -> Iterator[None]:
 
 def warn_of_far_values(
     table: Table,
-    columns: list[Column],
-    encoding: DenseEncoding,
-    exempt: Container[int | None],
+    columns: Parsed,
+    specs: dict[int, MeasureColumn],
+    exempt: list[int | None],
 ) -> None:
     """Warn of values far beyond those of fit, unless their column is ``exempt``."""
-    added, specs = _appended.get(), encoding.columns
-    if added and added.stop == len(specs):  # or else a Pipeline has made other columns
-        specs = specs[: added.start]
-    for j, spec in enumerate(specs):
-        if not (isinstance(spec, MeasureColumn) and spec.plausible) or j in exempt:
+    # If the appended columns are not the last, a Pipeline has made others.
+    if (added := _appended.get()).stop == table.shape[1]:
+        exempt = [*exempt, *added]
+    for j, spec in specs.items():
+        if not spec.plausible or j in exempt:
             continue
         values, (low, high) = numbers_of(columns, j), spec.plausible
         if len(far := values[(values < low) | (values > high)]):
@@ -186,52 +198,6 @@ def warn_of_far_values(
                 f"{far[0]:g}, so their forecasts are guesses. Check its units, and "
                 "replace any code for a gap by NaN."
             )
-
-
-def warn_of_unlearned_levels(table: Table, levels: dict[int, list[str]]) -> None:
-    """Warn of the levels, by column, that further training has no place for."""
-    for j, names in levels.items():
-        warn_user(
-            f"{table.title(j)} holds levels that the first fit did not see, such as "
-            f"{names[0]!r}. partial_fit, and a model with a backbone, cannot tell them "
-            "from other unknown levels, whose forecasts they move. Fit afresh to learn "
-            "them."
-        )
-
-
-def warn_of_forgotten_levels(
-    table: Table, columns: list[Column], encoding: DenseEncoding, new: Container[int]
-) -> None:
-    """Warn of the columns with ``new`` levels in which no row holds a known one."""
-    for j, column in enumerate(columns):
-        if j not in new or not isinstance(column, Labels):
-            continue
-        spec = encoding.with_all_levels(j)
-        if spec.levels and not spec.look_up(column.levels)[column.codes].any():
-            warn_user(
-                f"{table.title(j)} holds only new levels, so training on these rows "
-                "alone moves the forecasts of all other levels too. Pass rows of the "
-                "known levels with them."
-            )
-
-
-def _check_levels(title: str, column: Labels, spec: CategoryColumn) -> None:
-    n_rows = len(column.codes)
-    if not _is_surprising(n_rows, n_rows, spec.unknown_share):
-        return
-    unknown = column.codes[(spec.look_up(column.levels) == 0)[column.codes]]
-    if not _is_surprising(len(unknown), n_rows, spec.unknown_share):
-        return
-    if unknown.max() < 0:
-        _warn_of_gaps(title, len(unknown), n_rows)
-    elif unknown.min() < unknown.max():  # one new level is ordinary, in any rows
-        example = column.levels[np.bincount(unknown[unknown >= 0]).argmax()]
-        known = ", ".join([repr(v) for v in spec.levels if v is not None][:3])
-        warn_user(
-            f"{title} holds levels that fit did not learn, such as {example!r}, in "
-            f"{len(unknown):,} of {n_rows:,} rows, so it cannot tell those rows apart. "
-            f"Spell the levels as in fit ({known}), or fit again with the new ones."
-        )
 
 
 def _warn_of_gaps(title: str, n_missing: int, n_rows: int) -> None:
@@ -250,49 +216,11 @@ def _is_surprising(n_unknown: int, n_rows: int, expected_share: float) -> bool:
     return bool(bdtrc(n_unknown - 1, n_rows, share) < _SURPRISE)
 
 
-def check_time_zones(
-    table: Table,
-    columns: list[Column],
-    kinds: list[Kind],
-    fitted: list[bool | None] | None = None,
-) -> list[bool | None]:
-    """Return whether each column's dates have a time zone, and warn if that varies.
-
-    ``fitted`` is the result for the training table. An entry is None for a column
-    without dates, or with dates of both sorts.
-    """
-    zoned: list[bool | None] = []
-    for j, (column, kind) in enumerate(zip(columns, kinds, strict=True)):
-        found = time_zones(column, table, j) if kind == "date" else set()
-        zoned.append(next(iter(found)) if len(found) == 1 else None)
-        if len(found) == 2:
-            cause = "times both with and without a time zone"
-        elif fitted and {zoned[j], fitted[j]} == {True, False}:
-            sorts = ("with", "without") if zoned[j] else ("without", "with")
-            cause = "times {} a time zone, but held times {} one in fit".format(*sorts)
-        else:
-            continue
-        warn_user(
-            f"{table.title(j)} holds {cause}. Times without a zone are taken as UTC, "
-            f"and its first time is read as {_first_time(column, table.title(j))} UTC. "
-            "Give all of them a zone, or none, for example with column.dt.tz_localize."
-        )
-    return zoned
-
-
-def _first_time(column: Column, title: str) -> str:
-    seconds = np.asarray(parse(column, "date", title))
-    return str(np.datetime64(int(seconds[~np.isnan(seconds)][0]), "s"))
-
-
 def warn_of_bad_dates(dataset: Dataset, clocks: list[Clock]) -> None:
     """Warn if no column of dates rises, or if one has dates far from all others."""
     table, parsed = dataset.rows.table, dataset.rows.parsed
-    dates = {
-        j: numbers_of(parsed, j)
-        for j, kind in enumerate(dataset.kinds)
-        if kind == "date"
-    }
+    kinds = enumerate(dataset.kinds)
+    dates = {j: numbers_of(parsed, j) for j, kind in kinds if kind == "date"}
     if dates and not any(tells_time(c, np.arange(len(c))) for c in dates.values()):
         warn_user(
             f"{table.title(min(dates))} holds dates that do not rise from row "
@@ -301,9 +229,8 @@ def warn_of_bad_dates(dataset: Dataset, clocks: list[Clock]) -> None:
         )
     for clock in clocks:
         seconds = dates.get(clock.column, np.zeros(0))
-        if len(
-            stray := seconds[(seconds < clock.knots[0]) | (seconds > clock.knots[-1])]
-        ):
+        stray = seconds[(seconds < clock.knots[0]) | (seconds > clock.knots[-1])]
+        if len(stray):
             warn_user(
                 f"{table.title(clock.column)} holds "
                 f"{np.datetime64(int(stray[0]), 's')}, far from its other dates, "
@@ -315,9 +242,8 @@ def warn_of_restarts(table: Table, parsed: Parsed, clocks: list[Clock]) -> None:
     """Warn if a counter puts all rows to forecast early in the training span."""
     for clock in clocks:
         middle = clock.knots[0] / 2 + clock.knots[-1] / 2
-        if clock.notation == "number" and np.all(
-            numbers_of(parsed, clock.column) < middle
-        ):
+        is_counter = clock.notation == "number"
+        if is_counter and np.all(numbers_of(parsed, clock.column) < middle):
             warn_user(
                 f"{table.title(clock.column)} told the time in fit, and by it these "
                 "rows are earlier than most training rows, so they get the level of "

@@ -1,19 +1,43 @@
 """The encoded rows that a model forecasts, or is trained or validated on."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from .._additive import Estimates
 from .._checks import Floats, Ints
 from .._table import DistinctRows
-from .._table._limits import censoring_limits
-from .._table._observed import Observed
+from .._table._observed import Observed, censoring_limits
 from .._table._outliers import winsorise
 from ._baseline import Baseline, Effects
-from ._layout import Features
+
+#: Encoded features, (n, d). They are sparse if the encoding was fitted on a sparse X.
+Features: TypeAlias = NDArray[np.floating] | csr_array
+
+#: The section of the `Layout` that an encoded feature goes to.
+Group = Literal["continuous", "plain", "codes"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the encoded features are arranged: [continuous | plain | codes].
+
+    Attributes
+    ----------
+    n_continuous : int
+        The number of scaled measurements, which a network may embed further.
+    n_plain : int
+        The number of features that a network takes as they are, such as indicators.
+    cardinalities : list of int
+        The number of codes in each column of category codes.
+    """
+
+    n_continuous: int
+    n_plain: int
+    cardinalities: list[int]
 
 
 @dataclass(frozen=True)

@@ -286,15 +286,7 @@ backbones_ : list of torch.nn.Module
         self, fixed: Mapping[str, object], encoding: Encoding, X: TableLike
     ) -> None:
         changed = [k for k, value in fixed.items() if value != self._progress.fixed[k]]
-        if not encoding.declares(self.target_bounds, self.integer_target):
-            changed.append("target_bounds or integer_target")
-        if not encoding.declares_categories(self.categorical_features, X):
-            changed.append("categorical_features")
-        columns = self.offset_column, self.exposure_column
-        if not encoding.declares_columns(*columns, X):
-            changed.append("offset_column or exposure_column")
-        if not encoding.declares_monotonic(getattr(self, "monotonic_cst", None), X):
-            changed.append("monotonic_cst")
+        changed += encoding.changed_by(self.__skdistreg_declared__(), X)
         if changed:
             raise ValueError(
                 f"Training cannot carry on, because {', '.join(changed)} changed. "

@@ -1,6 +1,5 @@
 """A table whose values have been read: a list of columns, or a sparse matrix."""
 
-from collections.abc import Mapping
 from numbers import Integral
 from typing import TypeAlias
 
@@ -8,50 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from .._checks import Floats, Ints
-from ._parsing import Kind, on_local_clock, parse
 from ._reading import Column, Labels, Table
-from ._spelling import match_levels
 
 Parsed: TypeAlias = list[Column] | sparse.csr_array
-
-
-def kept_columns(table: Table, kept: Ints) -> list[Column]:
-    """Return the kept rows of each column, copying numbers only if rows are lost."""
-    lost = len(kept) < table.shape[0]
-    return [c[kept] if lost or isinstance(c, Labels) else c for c in table.columns()]
-
-
-def find_order(table: Table, j: int) -> list[str]:
-    """Return the spellings of an ordered categorical's levels, in their order."""
-    levels = table.ordered_levels(j)
-    labels = parse(Labels(np.arange(len(levels)), levels), "category", table.title(j))
-    assert isinstance(labels, Labels)
-    return [labels.levels[code] for code in labels.codes if code >= 0]
-
-
-def parse_columns(
-    table: Table,
-    columns: list[Column],
-    kinds: list[Kind],
-    zones: Mapping[int, str],
-    orders: Mapping[int, list[str]],
-) -> list[Column]:
-    """Read each column as its kind, and dates by the clocks of their ``zones``.
-
-    A column with one of the ``orders`` gives its levels' places in that order.
-    """
-    parsed = [
-        parse(column, "category" if j in orders else kinds[j], table.title(j))
-        for j, column in enumerate(columns)
-    ]
-    for j, order in orders.items():
-        labels = parsed[j]
-        assert isinstance(labels, Labels)
-        places = match_levels(labels.levels, order)[labels.codes]
-        parsed[j] = np.where(places, places - 1.0, np.nan)
-    for j, zone in zones.items():
-        parsed[j] = on_local_clock(numbers_of(parsed, j), zone)
-    return parsed
 
 
 def count_rows(parsed: Parsed) -> int:
@@ -103,33 +61,23 @@ def find_column(spec: object, table: Table, parameter: str) -> int | None:
     )
 
 
-def read_monotonic(
-    spec: object, table: Table, kinds: list[Kind], reserved: list[int | None]
-) -> Ints | None:
-    """Return each column's direction, -1, 0 or 1, or None if none has any.
-
-    ``reserved`` has the positions of the offset and the exposure, if there are any.
-    """
-    if spec is None:
-        return None
-    width = table.shape[1]
-    if isinstance(spec, Mapping):
-        by_position = {
-            find_column(k, table, "Each key of monotonic_cst"): v
-            for k, v in spec.items()
-        }
-        given = np.array([by_position.get(j, 0) for j in range(width)], dtype=object)
-    else:
-        given = np.asarray(spec, dtype=object)
-    if given.shape != (width,) or not all(value in (-1, 0, 1) for value in given):
+def read_complete(parsed: Parsed, column: int, table: Table, role: str) -> Floats:
+    """Return the numbers of a column whose ``role`` allows no missing value."""
+    values = numbers_of(parsed, column)
+    if np.isnan(values).any():
         raise ValueError(
-            f"monotonic_cst must give -1, 0 or 1 for each of the {width} columns of X, "
-            f"or be a dict of those by name, got {spec!r}."
+            f"{table.title(column)} is the {role}, but has missing values. Fill them "
+            "in or drop those rows."
         )
-    for j in np.flatnonzero(given).tolist():
-        if kinds[j] == "category" or j in reserved:
-            role = "the offset or the exposure" if j in reserved else "categorical"
-            raise ValueError(
-                f"monotonic_cst constrains {table.title(j)}, which is {role}."
-            )
-    return given.astype(np.intp) if given.any() else None
+    return values
+
+
+def read_exposure(parsed: Parsed, column: int, table: Table) -> Floats:
+    """Return a column of exposures, which must be known and not negative."""
+    exposure = read_complete(parsed, column, table, "exposure")
+    if exposure.min() < 0:
+        raise ValueError(
+            f"{table.title(column)} is the exposure, but holds {exposure.min():g}. It "
+            "must not be negative."
+        )
+    return exposure

@@ -9,50 +9,19 @@ import numpy as np
 from .._censoring import informative_rows
 from .._checks import Bools, Floats, Ints
 from .._warning import warn_user
-from ._columns import (
-    Parsed,
-    find_column,
-    find_order,
-    kept_columns,
-    numbers_of,
-    parse_columns,
-    read_monotonic,
-    take_rows,
-)
-from ._exposure import exposed_rows, warn_of_outlying_exposure
+from ._columns import Parsed, numbers_of, read_exposure, take_rows
 from ._filling import fill_outputs
 from ._folds import latest_rows
 from ._merging import Merged, merge_rows
 from ._observed import Given, Observed
-from ._parsing import Kind, declared_categories, find_zone, infer_kind, parse_sparse
-from ._reading import Column, Labels, Table, flatten_rows, read_table
+from ._outliers import find_outliers
+from ._parsing import Kind, find_zone, infer_kind, parse_labels, parse_sparse
+from ._reading import Labels, Table, read_table
+from ._schema import Declared, Schema, check_time_zones
 from ._spelling import merge_spacings
 from ._support import DeclaredSupport, declare_support, with_evident_bounds
 
-
-@dataclass(frozen=True, kw_only=True)
-class Declared:
-    """What an estimator's parameters of the same names say about the data.
-
-    ``late_share`` is the share of the rows to hold out if they are in time order, or
-    None for the usual one. Only a backbone takes more than two axes, or unscaled
-    numbers.
-    """
-
-    categorical_features: object = "from_dtype"
-    target_bounds: object = None
-    integer_target: object = False
-    offset_column: object = None
-    exposure_column: object = None
-    monotonic_cst: object = None
-    validation_split: str = "random"
-    late_share: float | None = None
-    has_backbone: bool = False
-    scales_inputs: bool = True
-
-    @property
-    def in_time_order(self) -> bool:
-        return self.validation_split == "last"
+_RATE_TOLERANCE = 0.1  # by which a few large exposures may lower the overall rate
 
 
 @dataclass(frozen=True)
@@ -91,7 +60,7 @@ class DistinctRows:
     ) -> Self:
         """Drop the rows without exposure, merge identical ones, and fill y's gaps."""
         if exposure is not None:
-            rows = exposed_rows(parsed, observed, exposure, table)
+            rows = _exposed_rows(parsed, observed, exposure, table)
             parsed, observed = take_rows(parsed, rows), observed.take(rows)
         group, late = observed.group, None
         if declared.in_time_order and declared.late_share != 0:
@@ -111,31 +80,18 @@ class DistinctRows:
 class Dataset:
     """A training set whose values have been read and checked.
 
-    ``offset`` and ``exposure`` are positions of columns. ``raw`` has the columns before
-    parsing, unless the table is sparse. ``from_dtype`` says that the categorical
-    columns were found, and not declared. ``zones`` has the time zones of columns of
-    dates, and ``monotonic`` the direction in which each column must move the forecast.
-    ``orders`` has the levels of the ordered categories, which are read as numbers.
-    ``row_shape`` is that of a row of X, if it had several axes.
+    ``offset`` and ``exposure`` are positions of columns. ``is_declared`` tells which
+    columns the user called categorical, by name or by dtype.
     """
 
     rows: DistinctRows
+    schema: Schema
     kinds: list[Kind]
     support: DeclaredSupport
     offset: int | None
     exposure: int | None
     in_time_order: bool
-    monotonic: Ints | None
-    raw: list[Column] = field(default_factory=list)
-    from_dtype: bool = False
-    zones: dict[int, str] = field(default_factory=dict)
-    orders: dict[int, list[str]] = field(default_factory=dict)
-    row_shape: list[int] | None = None
-
-    @property
-    def constrained(self) -> list[int]:
-        """The positions of the columns that have a monotonic constraint."""
-        return [] if self.monotonic is None else np.flatnonzero(self.monotonic).tolist()
+    is_declared: list[bool] = field(default_factory=list)
 
     def of_output(self, given: Given, declared: Declared) -> Self:
         """Return the dataset of one output, as that is ``given`` and declared."""
@@ -192,19 +148,19 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
     Rows of weight zero are dropped and identical rows merged before any statistic is
     taken, so integer weights and repeated rows, in any order, give the same result.
     """
-    shape = list(getattr(given.X, "shape", ()))
-    row_shape = shape[1:] if declared.has_backbone and len(shape) > 2 else None
-    table = read_table(flatten_rows(given.X, row_shape, "X"), owner)
+    X, row_shape = given.X, None
+    if declared.has_backbone and len(shape := list(getattr(X, "shape", ()))) > 2:
+        X, row_shape = np.asarray(X).reshape(shape[0], -1), shape[1:]
+    table = read_table(X, owner)
     y = given.targets(table.shape[0])
     if len(y) < 2:
         raise ValueError(f"Found 1 sample, while {owner} needs at least 2.")
     support = declare_support(y, declared.target_bounds, declared.integer_target)
-    categorical = declared_categories(declared.categorical_features, table)
+    categorical = declared.categories(table)
     observed = Observed.of(given, y, support)
     _warn_of_events(observed.y)
     _warn_of_hidden_spread(observed)
-    offset = find_column(declared.offset_column, table, "offset_column")
-    exposure = find_column(declared.exposure_column, table, "exposure_column")
+    offset, exposure = declared.offset_and_exposure(table)
     if offset is not None and exposure is not None:
         raise ValueError(
             "Give offset_column or exposure_column, not both: a target cannot be "
@@ -214,62 +170,99 @@ def read_dataset(given: Given, declared: Declared, owner: str) -> Dataset:
         raise ValueError(
             "offset_column cannot be combined with targets that have an entry."
         )
-    raw: list[Column] = []
-    zones: dict[int, str] = {}
-    orders: dict[int, list[str]] = {}
+    raw = [] if table.is_sparse else table.columns(observed.index)
     kinds: list[Kind] = ["number"] * table.shape[1]
+    zones, orders = {}, {}
+    for j, column in enumerate(raw):
+        is_category = None if categorical is None else categorical[j]
+        kinds[j] = infer_kind(column, is_category, title := table.title(j))
+        if j in (offset, exposure) and kinds[j] != "number":
+            raise ValueError(
+                f"{title} is the {'offset' if j == offset else 'exposure'}, so it must "
+                f"hold numbers, but it was read as a {kinds[j]}. Convert it."
+            )
+        if kinds[j] == "date" and (zone := find_zone(column, table, j)):
+            zones[j] = zone
+        if kinds[j] == "category":
+            ranked = parse_labels(table.ordered_levels(j), title)
+            if len(order := [ranked.levels[c] for c in ranked.codes if c >= 0]) > 2:
+                kinds[j], orders[j] = "number", order
+    schema = Schema(
+        n_features=int(table.shape[1]),
+        feature_names=table.feature_names,
+        sparse=table.is_sparse,
+        column_labels=table.column_labels,
+        row_shape=row_shape,
+        from_dtype=categorical is None,
+        zoned=check_time_zones(table, raw, kinds) or None,
+        zones=zones,
+        orders=orders,
+        monotonic=declared.directions(table),
+    )
     if table.is_sparse:
         if categorical is not None and categorical.any():
             raise ValueError("categorical_features needs a dense X, got a sparse one.")
         parsed = parse_sparse(table.data[observed.index], table)
     else:
-        raw = kept_columns(table, observed.index)
-        for j, column in enumerate(raw):
-            is_category = None if categorical is None else categorical[j]
-            kinds[j] = infer_kind(column, is_category, table.title(j))
-            if j in (offset, exposure) and kinds[j] != "number":
-                role = "offset" if j == offset else "exposure"
-                raise ValueError(
-                    f"{table.title(j)} is the {role}, so it must hold numbers, but it "
-                    f"was read as a {kinds[j]}. Convert it."
-                )
-            if kinds[j] == "date" and (zone := find_zone(column, table, j)):
-                zones[j] = zone
-            if kinds[j] == "category" and len(order := find_order(table, j)) > 2:
-                kinds[j], orders[j] = "number", order
-        parsed = [
-            merge_spacings(column) if isinstance(column, Labels) else column
-            for column in parse_columns(table, raw, kinds, zones, orders)
-        ]
-    monotonic = read_monotonic(declared.monotonic_cst, table, kinds, [offset, exposure])
-    if monotonic is not None and observed.y.shape[1] > 1:
+        parsed = schema.parse(table, raw, kinds)
+        parsed = [merge_spacings(c) if isinstance(c, Labels) else c for c in parsed]
+    for j in schema.constrained:
+        if (has_role := j in (offset, exposure)) or kinds[j] == "category":
+            role = "the offset or the exposure" if has_role else "categorical"
+            raise ValueError(
+                f"monotonic_cst constrains {table.title(j)}, which is {role}."
+            )
+    if schema.monotonic and observed.y.shape[1] > 1:
         raise ValueError("monotonic_cst needs a single output, but y has several.")
     rows = DistinctRows.of(table, parsed, observed, exposure, declared)
     if exposure is not None:
         _check_exposure(rows, exposure, support)
-    return Dataset(
-        rows,
-        kinds,
-        support,
-        offset,
-        exposure,
-        declared.in_time_order,
-        monotonic,
-        raw,
-        categorical is None,
-        zones,
-        orders,
-        row_shape,
-    )
+    meant = [
+        not schema.from_dtype or getattr(c, "holder", "") == "category" for c in raw
+    ]
+    in_order = declared.in_time_order
+    return Dataset(rows, schema, kinds, support, offset, exposure, in_order, meant)
+
+
+def _exposed_rows(
+    parsed: Parsed, observed: Observed, column: int, table: Table
+) -> Ints:
+    """Return the rows that have any exposure. The others' targets must be 0."""
+    exposure, title = read_exposure(parsed, column, table), table.title(column)
+    if observed.y.shape[1] > 1 or observed.ends is not None:
+        raise ValueError(
+            f"{title} is the exposure, which needs a single target that is not "
+            "censored."
+        )
+    if (wrong := (exposure == 0) & (observed.y[:, 0] != 0)).any():
+        raise ValueError(
+            f"{title} is the exposure, and is 0 in row {observed.index[wrong][0]}, "
+            f"whose target is {observed.y[wrong][0, 0]:g}. Without exposure the target "
+            "must be 0."
+        )
+    if not exposure.any():
+        raise ValueError(f"{title} is the exposure, but is 0 in every row.")
+    return np.flatnonzero(exposure)
 
 
 def _check_exposure(rows: DistinctRows, column: int, support: DeclaredSupport) -> None:
+    """Check the bounds, and warn if a few absurd exposures decide the overall rate."""
     if support.lower.item() > 0 or support.upper.item() < 0:
         raise ValueError(
             "With exposure_column, target_bounds must allow 0, which is the target at "
             "no exposure."
         )
     exposure = numbers_of(rows.parsed, column)[rows.merged.index]
-    warn_of_outlying_exposure(
-        exposure, rows.observed.y[:, 0], rows.merged.shares(), rows.table.title(column)
-    )
+    y, weight = np.abs(rows.observed.y[:, 0]), rows.merged.shares()
+    outliers = find_outliers(exposure, np.ones(len(y)))
+    others = np.delete(np.arange(len(y)), outliers)
+    overall = weight @ y / (weight @ exposure)
+    usual = weight[others] @ y[others] / (weight[others] @ exposure[others])
+    if overall < (1 - _RATE_TOLERANCE) * usual:
+        warn_user(
+            f"{rows.table.title(column)} is the exposure and holds "
+            f"{exposure[outliers[0]]:g}, while all but {len(outliers)} of its values "
+            f"are at most {exposure[others].max():g}. That lowers the overall rate "
+            f"from {usual:.3g} to {overall:.3g}, and every forecast with it. Correct "
+            "or drop such rows if they are errors."
+        )

@@ -1,4 +1,4 @@
-"""Read what the user says of each row: its target, its weight and its group."""
+"""Read what the user says of each row: its target and its limits, weight and group."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from .._censoring import is_censored, read_ends, read_entry, typical_value
 from .._checks import Bools, Floats, Ints, check_sample_weight, read_array
 from .._warning import warn_user
-from ._parsing import parse
-from ._reading import Labels, TableLike, from_numpy
+from ..distributions._internal import even_levels
+from ._parsing import parse_labels
+from ._reading import TableLike, from_numpy
 from ._support import DeclaredSupport, check_support, read_targets
 
 
@@ -82,8 +83,7 @@ class Given:
         labels = read_array(self.groups, "groups")
         if labels.shape not in [(n_rows,), (n_rows, 1)]:
             raise ValueError(f"groups must have shape ({n_rows},), got {labels.shape}.")
-        parsed = parse(from_numpy(labels.ravel()), "category", "groups")
-        assert isinstance(parsed, Labels)
+        parsed = parse_labels(from_numpy(labels.ravel()), "groups")
         if parsed.codes.min() < 0:
             raise ValueError("groups contains missing values.")
         return parsed.codes.astype(np.intp)
@@ -204,3 +204,27 @@ def _within_support(
     )
     y = typical_value(ends)
     return np.floor(y) if support.integer else y, ends
+
+
+def censoring_limits(ends: Floats, weight: Floats) -> Floats:
+    """Return the values, (n, 2), below and above which each row was not observable.
+
+    A censored row shows its limit. An exact one shows only that its limit lay further
+    out, so that limit is drawn from the Kaplan-Meier estimate of the limits'
+    distribution. The draws are spread evenly over rows of similar value.
+    """
+    y = typical_value(ends)
+    levels = np.empty(len(y))
+    levels[np.argsort(y, kind="stable")] = even_levels(len(y))
+    upper = _upper_limits(y, np.isinf(ends[:, 1]), weight, levels)
+    lower = -_upper_limits(-y, np.isinf(ends[:, 0]), weight, levels)
+    return np.stack([lower, upper], axis=1)
+
+
+def _upper_limits(y: Floats, censored: Bools, weight: Floats, levels: Floats) -> Floats:
+    values, place = np.unique(y, return_inverse=True)
+    lost = np.bincount(place, weight * censored)
+    at_risk = np.cumsum(np.bincount(place, weight)[::-1])[::-1]
+    later = np.cumprod(1 - np.minimum(lost / at_risk, 1))  # P(limit > each value)
+    drawn = np.maximum(np.searchsorted(-later, -levels * later[place]), place + 1)
+    return np.where(censored, y, np.r_[values, np.inf][drawn])

@@ -12,14 +12,14 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Literal, SupportsInt, TypeGuard
+from typing import Literal, SupportsInt, TypeGuard, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from .._checks import Bools, Floats, is_missing
+from .._checks import Floats, is_missing
 from ._reading import Column, Labels, Table
 
 MeasureKind = Literal["number", "date", "duration", "empty"]
@@ -42,61 +42,6 @@ _KIND_OF_DTYPE: dict[str, MeasureKind] = {"M": "date", "m": "duration"}
 _CLOCK_STEP = 900.0  # seconds. Clocks are changed at whole quarters of an hour.
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _EARLIEST, _LATEST = -6e10, 2.5e11  # within the years that Python's dates can hold
-
-
-def declared_categories(spec: object, table: Table) -> Bools | None:
-    """Return ``categorical_features`` as a mask, or None for "from_dtype"."""
-    if isinstance(spec, str) and spec == "from_dtype":
-        return None
-    n_features = table.shape[1]
-    mask = np.zeros(n_features, dtype=bool)
-    chosen = np.asarray([] if spec is None else spec)
-    if chosen.dtype == object:
-        chosen = np.asarray(chosen.tolist())
-    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biuU"):
-        raise ValueError(
-            'categorical_features must be "from_dtype", None, or a list of column '
-            f"indices, column names or booleans, got {spec!r}."
-        )
-    if chosen.size == 0:
-        return mask
-    if chosen.dtype.kind == "b":
-        if len(chosen) != n_features:
-            raise ValueError(
-                "categorical_features as a boolean mask must have shape "
-                f"({n_features},), got {chosen.shape}."
-            )
-        return chosen
-    if chosen.dtype.kind == "U":
-        if table.feature_names is None:
-            raise ValueError(
-                "categorical_features holds names, but X has no feature names."
-            )
-        if unknown := sorted(set(chosen.tolist()) - set(table.feature_names)):
-            raise ValueError(f"categorical_features names {unknown}, which X lacks.")
-        return np.isin(table.feature_names, chosen)
-    if chosen.min() < 0 or chosen.max() >= n_features:
-        raise ValueError(
-            f"categorical_features as indices must be in [0, {n_features - 1}], "
-            f"got {spec!r}."
-        )
-    mask[chosen] = True
-    return mask
-
-
-def found_categories(table: Table, fallback: Bools) -> Bools:
-    """Return the mask that "from_dtype" gives, and ``fallback`` for empty columns."""
-    mask = fallback.copy()
-    for j, column in enumerate(table.columns()):
-        kind = infer_kind(column, None, table.title(j))
-        values = parse(column, kind, table.title(j))
-        if isinstance(values, Labels) or not np.isnan(values).all():
-            mask[j] = kind == "category"
-    return mask
-
-
-def has_category_dtype(column: Column) -> bool:
-    return isinstance(column, Labels) and column.holder == "category"
 
 
 def infer_kind(column: Column, categorical: bool | None, title: str) -> Kind:
@@ -148,6 +93,11 @@ def parse(column: Column, kind: str, title: str) -> Column:
     return values
 
 
+def parse_labels(column: Column, title: str) -> Labels:
+    """Read a column as categories."""
+    return cast(Labels, parse(column, "category", title))
+
+
 def parse_sparse(X: NDArray[np.floating] | csr_array, table: Table) -> csr_array:
     """Return a float64 copy with sorted indices, no duplicates and no stored zeros."""
     matrix = csr_array(X, dtype=np.float64, copy=True)
@@ -159,19 +109,6 @@ def parse_sparse(X: NDArray[np.floating] | csr_array, table: Table) -> csr_array
     return matrix
 
 
-def time_zones(column: Column, table: Table, j: int) -> set[bool]:
-    """Return whether the dates in column j have a time zone; both if only some do."""
-    if not isinstance(column, Labels):
-        has_dates = column.dtype.kind == "M" and not np.isnat(column).all()
-        return {table.time_zone(j) is not None} if has_dates else set()
-    moments = (_iso_date(_text(v).strip()) if _is_text(v) else v for v in column.levels)
-    return {
-        getattr(moment, "tzinfo", None) is not None
-        for moment in moments
-        if not is_missing(moment)
-    }
-
-
 def infinity_error(title: str) -> ValueError:
     return ValueError(
         f"{title} contains infinity, or a number too large for float64. Use NaN for a "
@@ -181,25 +118,19 @@ def infinity_error(title: str) -> ValueError:
 
 def _measure_labels(column: Labels, kind: str, title: str) -> Floats:
     measures = [_measure(level, kind) for level in column.levels]
-    if None in measures:
-        measures = [
-            _measure_loosely(str(level).strip(), kind) if number is None else number
-            for level, number in zip(column.levels, measures, strict=True)
-        ]
-    if None in measures:
-        level = column.levels[measures.index(None)]
-        raise ValueError(f"{title} holds {level!r}, but held {kind}s in fit.")
+    for i in [i for i, number in enumerate(measures) if number is None]:
+        # A truth value or a time of day is read only where the kind is known.
+        text = str(level := column.levels[i]).strip()
+        if kind == "number":
+            measures[i] = TRUTH_VALUES.get(text.lower())
+        elif kind == "duration" and ":" in text:
+            measures[i] = measure_text(f"1970-01-01T{text}", "date")
+        if measures[i] is None:
+            raise ValueError(f"{title} holds {level!r}, but held {kind}s in fit.")
     values = np.array([*measures, np.nan])
     if np.isinf(values).any():
         raise infinity_error(title)
     return values[column.codes]
-
-
-def _measure_loosely(text: str, kind: str) -> float | None:
-    """Read a truth value or a time of day, from text that does not show its kind."""
-    if kind == "duration" and ":" in text:
-        return measure_text(f"1970-01-01T{text}", "date")
-    return TRUTH_VALUES.get(text.lower()) if kind == "number" else None
 
 
 def by_key(codes: NDArray[np.integer], levels: Sequence[object], title: str) -> Labels:
@@ -298,12 +229,19 @@ def _text(value: str | bytes) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def time_zones(column: Column, table: Table, j: int) -> list[object]:
+    """Return the time zones of the dates in column j, with None for a date without."""
+    if not isinstance(column, Labels):
+        has_dates = column.dtype.kind == "M" and not np.isnat(column).all()
+        return [table.time_zone(j)] * int(has_dates)
+    moments = (_iso_date(_text(v).strip()) if _is_text(v) else v for v in column.levels)
+    return [getattr(m, "tzinfo", None) for m in moments if not is_missing(m)]
+
+
 def find_zone(column: Column, table: Table, j: int) -> str | None:
     """Return the name of the time zone of column j, if its dates name just one."""
-    zones = [table.time_zone(j)]
-    if isinstance(column, Labels):
-        zones = [getattr(moment, "tzinfo", None) for moment in column.levels]
-    names = {*map(_zone_name, zones)} - {None}
+    zones = {id(zone): zone for zone in time_zones(column, table, j)}
+    names = {*map(_zone_name, zones.values())} - {None}
     return names.pop() if len(names) == 1 else None
 
 

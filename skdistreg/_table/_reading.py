@@ -17,15 +17,11 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from .._checks import Ints
-from .._warning import warn_user
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Holder = Literal["category", "strings", "objects"]
-
-_NAMES_DIFFER = "The feature names should match those that were passed during fit.\n"
-_ORDER_DIFFERS = "Feature names must be in the same order as they were in fit.\n"
 
 
 class Shaped(Protocol):
@@ -101,13 +97,14 @@ class Table:
             return getattr(self.data.dtypes.iloc[j], "tz", None)
         return None
 
-    def ordered_levels(self, j: int) -> list[object]:
-        """Return the levels of column j in their order, if its dtype gives them one."""
+    def ordered_levels(self, j: int) -> Labels:
+        """Return a row for each level of column j, if its dtype gives them an order."""
         dtype: Any = self.data.dtypes.iloc[j] if _is_pandas(self.data) else None
-        return list(dtype.categories) if getattr(dtype, "ordered", False) else []
+        levels = list(dtype.categories) if getattr(dtype, "ordered", False) else []
+        return Labels(np.arange(len(levels)), levels)
 
-    def columns(self) -> list[Column]:
-        """Return every column; numeric ones are views where possible."""
+    def columns(self, kept: Ints | None = None) -> list[Column]:
+        """Return every column's ``kept`` rows; numbers are views where possible."""
         if _is_pandas(self.data):
             read, raw = _from_pandas, [series for _, series in self.data.items()]
         elif isinstance(self.data, nw.DataFrame):
@@ -124,53 +121,16 @@ class Table:
                     f"{self.title(j)} cannot be read ({error}): each value of the "
                     "argument must be a string, a date, a duration or a number."
                 ) from error
-        return columns
+        if kept is None:
+            return columns
+        lost = len(kept) < self.shape[0]
+        return [c[kept] if lost or isinstance(c, Labels) else c for c in columns]
 
 
-def read_table(X: TableLike, owner: str) -> Table:
-    """Check the X of a first fit, and note its feature names."""
-    data = _two_dimensional(X, owner, "X")
-    return Table(data, "X", _feature_names(data))
-
-
-def flatten_rows(X: TableLike, row_shape: list[int] | None, name: str) -> TableLike:
-    """Return X with two axes, if its rows are meant to have several."""
-    if row_shape is None:
-        return X
-    if list((array := np.asarray(X)).shape[1:]) != row_shape:
-        raise ValueError(
-            f"Each row of {name} must have the shape {tuple(row_shape)}, as in fit, "
-            f"but {name} has the shape {array.shape}."
-        )
-    return array.reshape(len(array), -1)
-
-
-def read_matching_table(
-    X: TableLike,
-    owner: str,
-    name: str,
-    n_features: int,
-    feature_names: list[str] | None,
-    column_labels: list[str] | None,
-) -> Table:
-    """Check that X has the columns that were seen in fit, or pick them from records."""
-    if are_records(X) and (keys := feature_names or column_labels):
-        return from_records(X, keys, name)
-    try:
-        table = Table(_two_dimensional(X, owner, name), name, feature_names)
-        _check_names(_feature_names(table.data), feature_names, owner)
-        if table.shape[1] != n_features:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting "
-                f"{n_features} features as input."
-            )
-        if column_labels is not None:
-            _check_labels(table, column_labels)
-    except ValueError as error:
-        if name == "X":
-            raise
-        raise ValueError(f"Invalid {name}. {error}") from error
-    return table
+def read_table(X: TableLike, owner: str, name: str = "X") -> Table:
+    """Check the shape of a table, and note its feature names."""
+    data = _two_dimensional(X, owner, name)
+    return Table(data, name, _feature_names(data))
 
 
 def from_records(records: Any, keys: list[str], name: str) -> Table:
@@ -204,29 +164,6 @@ def is_empty(X: TableLike) -> bool:
     )
 
 
-def _check_labels(table: Table, fitted: list[str]) -> None:
-    """Compare column names that are not text, which scikit-learn ignores."""
-    labels = table.column_labels
-    if labels is None or labels == fitted:
-        return
-    given, expected = next(
-        (a, b) for a, b in zip(labels, fitted, strict=True) if a != b
-    )
-    difference = f"{table.name} has column {given} where fit had column {expected}"
-    if sorted(labels) == sorted(fitted):
-        raise ValueError(
-            f"{_NAMES_DIFFER}{_ORDER_DIFFERS}{difference}. Select the columns of fit, "
-            f"or pass {table.name}.to_numpy() if the positions are right."
-        )
-    # A frame that was made from an array has only these, which say nothing.
-    positions = [str(j) for j in range(len(fitted))]
-    if positions not in (labels, fitted):
-        warn_user(
-            f"{difference}. Columns are matched by position: select those of fit, or "
-            f"pass {table.name}.to_numpy() if the positions are right."
-        )
-
-
 def _feature_names(data: Any) -> list[str] | None:
     """Return the column names of a frame, if they are text."""
     names = list(getattr(data, "columns", ()))
@@ -241,26 +178,6 @@ def _feature_names(data: Any) -> list[str] | None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Expected unique column names, but {repeated} recur.")
     return list(map(str, names))
-
-
-def _check_names(given: list[str] | None, fitted: list[str] | None, owner: str) -> None:
-    """Compare column names with those of fit, in scikit-learn's words."""
-    if given == fitted:
-        return
-    if given is None or fitted is None:
-        has, had = ("has", "without") if given else ("does not have valid", "with")
-        warn_user(f"X {has} feature names, but {owner} was fitted {had} feature names")
-        return
-    differences = {
-        "unseen at fit time": sorted(set(given) - set(fitted)),
-        "seen at fit time, yet now missing": sorted(set(fitted) - set(given)),
-    }
-    listed = "".join(
-        f"Feature names {kind}:\n" + "".join(f"- {name}\n" for name in names[:5])
-        for kind, names in differences.items()
-        if names
-    )
-    raise ValueError(_NAMES_DIFFER + (listed or _ORDER_DIFFERS))
 
 
 def _is_pandas(X: object) -> "TypeGuard[pd.DataFrame]":

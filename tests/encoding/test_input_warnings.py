@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from skdistreg._encoding import Encoding
 from skdistreg._records import from_plain, to_plain
+from skdistreg._table import Declared
 from tests.encoding.helpers import encoded, fit, validation_rows
 
 pytestmark = pytest.mark.filterwarnings("error")  # any other warning fails a test
@@ -233,18 +234,23 @@ def test_other_containers_are_told_what_to_call(X, cure):
         fit(X, [1.0, 2.0])
 
 
-def test_declares_categories():
+def agrees(encoding, categorical_features, X):
+    declared = Declared(categorical_features=categorical_features)
+    return not encoding.changed_by(declared, X)
+
+
+def test_a_warm_start_takes_any_spelling_of_the_same_categories():
     X = pd.DataFrame({"a": [1, 2, 3], "b": pd.Categorical([4, 5, 6])})
     found, listed = fit(X)[0], fit(X, categorical_features=["a", "b"])[0]
     for same in "from_dtype", ["b"], [1], [False, True]:
-        assert found.declares_categories(same, X)
-        assert not listed.declares_categories(same, X)
+        assert agrees(found, same, X)
+        assert not agrees(listed, same, X)
     for other in None, ["a"], ["a", "b"]:
-        assert not found.declares_categories(other, X)
-    assert listed.declares_categories([1, 0], X)
-    assert found.declares_categories("from_dtype", X.astype(int))
+        assert not agrees(found, other, X)
+    assert agrees(listed, [1, 0], X)
+    assert agrees(found, "from_dtype", X.astype(int))
     stored_earlier = replace(found, from_dtype=False)
-    assert stored_earlier.declares_categories("from_dtype", X.assign(b=np.nan))
+    assert agrees(stored_earlier, "from_dtype", X.assign(b=np.nan))
 
 
 def test_a_stray_numeral_among_numbers_is_a_number():

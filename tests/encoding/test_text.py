@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
-from skdistreg._encoding._text import MAX_LANDMARKS, MAX_WORDS
+from skdistreg._encoding._categories import MAX_LANDMARKS, MAX_WORDS
 from skdistreg._records import to_plain
 from tests.encoding.helpers import assert_identical, encoded, fit
 

@@ -18,7 +18,7 @@ from skdistreg import (
     censored_target,
     cross_val_predict_dist,
 )
-from skdistreg._table._limits import censoring_limits
+from skdistreg._table._observed import censoring_limits
 from skdistreg.distributions import Distribution
 from skdistreg.metrics import crps_scorer, make_pinball_scorer, nll_scorer
 from skdistreg.plots import PITHistogramDisplay

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ..._checks import Floats
-from ..._encoding import Features
-from ..._encoding._layout import Layout
+from ..._encoding import Features, Layout
 from ..._forecast._kernel._inputs import Columns, Narrowing, dense
 
 MAX_COLUMNS = 384  # beyond this, columns are added up at random
