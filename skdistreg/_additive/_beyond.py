@@ -117,7 +117,7 @@ def follow(
     options = np.vstack([0 * trends[0], trends / unit[:, None]])[
         : 2 + bool(numbers.log_origin[i])
     ]
-    cross, own = _covariances(at, ahead.clip(-1.0, 2.0), is_clock)
+    cross, own = _covariances(at, ahead.clip(-1.0, 2.0))
     # A walk's average over a bin varies less than its value at the middle.
     cross[1, :m] -= np.diag(np.sqrt(average(np.square(rows.position - at[bins])) / 3))
     own[0] *= n_values.max() == 1  # a bin's own effect is only a value's if it has one
@@ -144,11 +144,8 @@ def follow(
     left_out = np.square(bend - gain)
     if is_clock:
         rises = from_ends(mean[..., m:] - centre[m:])
-        variance = from_ends(variance)
-        variance[:2] = (
-            slope_variance[:2, ..., None, None] * from_ends(options[:, m:]) ** 2
-        )
-        spread = expected(variance + rises**2)
+        of_slope = slope_variance[..., None, None] * from_ends(options[:, m:]) ** 2
+        spread = expected(of_slope + rises**2)
     else:
         # The model's own line through the bins counts, as it knows the other columns,
         # unless it may only have followed the values' own effects.
@@ -177,25 +174,19 @@ def _bins(position: Floats) -> Ints:
     return codes
 
 
-def _covariances(at: Floats, ahead: Floats, is_clock: bool) -> tuple[Floats, Floats]:
+def _covariances(at: Floats, ahead: Floats) -> tuple[Floats, Floats]:
     """Return those of p kinds of process: with the m bins, and with themselves.
 
     The shapes are (p, m + k, m) and (p, k), for k points ``ahead``. The first kind has
-    an effect of its own for each bin, and the second is a random walk. A clock's third
-    is a slope that walks. Other columns get Matérn processes of order 5/2, which return
-    to their trend.
+    an effect of its own for each bin, and the second is a random walk. The others are
+    Matérn processes of order 5/2, which return to their trend.
     """
     points, m = np.r_[at, ahead], len(at)
     apart, out = np.abs(points[:, None] - at), np.abs(points - 0.5)
     walk = (out[:, None] + out[:m] - apart) / 2
-    if is_clock:
-        smooth = [walk**2 * (3 * np.maximum(out[:, None], out[:m]) - walk) * 4]
-        sizes = [8 * out[m:] ** 3]
-    else:
-        scaled = apart * 5**0.5 / _LENGTHS[:, None, None]
-        smooth = list((1 + scaled + scaled**2 / 3) * np.exp(-scaled))
-        sizes = [np.ones(len(ahead))] * len(smooth)
-    own = [np.abs(ahead - 0.5) > 0.5, out[m:], *sizes]
+    scaled = apart * 5**0.5 / _LENGTHS[:, None, None]
+    smooth = (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
+    own = [out[m:] > 0.5, out[m:], *np.ones((len(smooth), len(ahead)))]
     return np.array([np.eye(*apart.shape), walk, *smooth]), np.array(own, dtype=float)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import special
 from scipy.optimize import minimize, minimize_scalar
 
-from .._censoring import informative_rows
 from .._checks import Floats, Ints
 from ..distributions._internal import even_levels
 from ._jackknife import LeftOut
@@ -18,7 +17,7 @@ from ._outcomes import Link, LinkName, ScaledErrors
 from ._problem import AdditiveProblem
 from ._shapes import SCORES, Law, blend_shape
 from ._sides import Scoring, constant_base
-from ._smoother import Smoother
+from ._smoother import LEAST_VARIANCE, Smoother
 from ._solution import Solution, Task
 from ._transformed import (
     fit_link,
@@ -29,7 +28,6 @@ from ._transformed import (
 )
 
 _STEP = 1e-3  # of numerical derivatives, in standard deviations
-_LEAST_SD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,8 @@ def _rescale(ranges: Ranges, smoother: Smoother, sd: Floats) -> tuple[float, flo
         log_sd = np.log(sd[0]) + point[1]
         return float(-weight @ fit + point @ point / 2 + np.exp(log_sd) - log_sd)
 
-    limits = [(-10.0, 10.0), (min(max(-1.5, np.log(_LEAST_SD / sd[0])), 0.0), 1.5)]
+    to_least = np.log(np.sqrt(LEAST_VARIANCE) / sd[0])
+    limits = [(-10.0, 10.0), (np.clip(to_least, -1.5, 0.0), 1.5)]
     best = minimize(
         loss, np.zeros(2), bounds=limits, options={"ftol": 1e-6, "eps": 1e-5}
     )
@@ -166,11 +165,6 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
     """Fit by Newton's method; with no ``rounds`` of the spread, that is constant."""
     problem, smoother = task.problem, task.smoother()
     link, weight, n = fit_link(problem, name), problem.evidence, len(problem.y)
-    ranges = Ranges.of(problem, link, law)
-    is_seen = informative_rows(ranges.lower, ranges.upper, weight)
-    n_seen = weight @ is_seen
-    # Censoring hides part of the targets' spread.
-    link = replace(link, scale=link.scale * np.sqrt((weight.sum() + 1) / (n_seen + 1)))
     if problem.has_zeros:
         link = replace(link, floor=least_positive(problem.y) / 2)
     ranges = Ranges.of(problem, link, law)
@@ -188,15 +182,6 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
                 smoother.fit(*ranges.working(smoother.fitted, sd), 3, 1.0)
     held_out = task.held_out(smoother)
     total, exact = np.sqrt(sd**2 + held_out.variance), ranges.lower == ranges.upper
-    weight = task.error_weights(smoother, total)
-    # The scale is uncertain, which widens the law as it turns a normal into a t. The
-    # law is pinned where targets were seen, which heavy censoring puts in its tail.
-    shape, n_seen = law.from_score(SCORES), weight @ is_seen
-    end = np.where(np.isinf(ranges.lower), ranges.upper, ranges.lower)
-    seen = (end - held_out.mean)[is_seen] / total[is_seen]
-    pivot = weight[is_seen] @ np.interp(seen, shape, SCORES) / (n_seen + 1)
-    growth = ((SCORES - pivot) ** 2 + 1) / (4 * (n_seen + 10))
-    shape = shape + (shape - np.interp(pivot, SCORES, shape)) * growth
     is_closed = np.isfinite(ranges.upper - ranges.lower)
     known = (problem.evidence @ is_closed + 1) / (problem.evidence.sum() + 1)
     # The location's error makes rare events likelier than they were, unless it moves.
@@ -206,7 +191,7 @@ def fit_censored(task: Task, name: LinkName, law: Law, rounds: int) -> Solution:
         bounds=(-2.0, 2.0),
         options={"xatol": 0.02},
     ).x
-    prior = shape = shape + (1 - known) * shift
+    prior = shape = law.from_score(SCORES) + (1 - known) * shift
     for _ in range((1 + rounds) * (problem.entry is None)):  # towards self-consistency
         errors = ranges.imputed_errors(held_out.mean, total, shape)
         shape = blend_shape(prior, errors, weight, known)

@@ -1,7 +1,6 @@
 """Choose the link and the form of the forecast by the score of held-out rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -21,12 +20,10 @@ from ._transformed import fit_transformed, rates
 
 Fitter = Callable[..., Solution]  # takes a `Task` and the keyword ``rounds``
 
-_SCORED_ROWS = 1000
-_MARGIN = 1.0  # standard errors by which a form must beat the first one
-_VETO = 1.0  # standard errors by which a worse CRPS rules a transformation out
+_SCORED_ROWS = 1000  # on which forms and origins are compared
+_MARGIN = 1.0  # standard errors by which a form is clearly better or worse
 _PILE = 0.2  # the share of the targets on one value that sets it apart
 _REFUND_SHARE = 0.25  # of the positive total; larger losses rule out a log link
-_ORIGIN_ROWS = 2000  # that tell the origin well enough
 
 
 class Form(NamedTuple):
@@ -84,8 +81,6 @@ def candidates(task: Task) -> list[Form]:
     if problem.offset is None and len(values) > 2 and (found := find_origin(task)):
         cost = np.log(problem.evidence.sum())
         transformed.append(Form(partial(fit, name="log"), *found, cost))
-    if on_bound.any():
-        transformed.append(Form(_fit_clipped))
     is_piled = np.mean(y == anchor[0]) > _PILE
     return means + transformed if is_piled else transformed + means
 
@@ -101,11 +96,6 @@ def _anchor(problem: AdditiveProblem, mode: float) -> tuple[float, float]:
     origin = float(mode) if is_piled else 0.0
     distance = (y - origin) / np.abs(y - origin).max()
     return origin, 1.0 if problem.evidence @ distance >= 0 else -1.0
-
-
-def _fit_clipped(task: Task, rounds: int) -> Solution:
-    """Fit targets on a bound as exact values, which suits a table without noise."""
-    return replace(fit_transformed(task, "identity", rounds), log_likelihood=None)
 
 
 def _log_mean_candidates(problem: AdditiveProblem) -> list[Fitter]:
@@ -169,18 +159,9 @@ def choose(task: Task) -> Form:
         sound = {
             i: s
             for i, s in surprise.items()
-            if _excess(crps[i] - least, weight, -_VETO) <= 0
+            if _excess(crps[i] - least, weight, -_MARGIN) <= 0
         }
-        sound = sound or surprise
-        best = _best(
-            {i: s for i, s in sound.items() if not forms[i].cost} or sound,
-            problem.evidence,
-        )
-        # A fitted origin must clearly beat the best of the plainer forms.
-        best = _best(
-            {i: sound[i] for i in [best, *sound] if i == best or forms[i].cost},
-            problem.evidence,
-        )
+        best = _best(sound or surprise, problem.evidence)
         crps = {i: crps[i] for i in left if i == best or i not in surprise}
     return forms[_best(crps, weight)]
 
@@ -223,7 +204,7 @@ def find_origin(task: Task) -> tuple[float, float] | None:
     The origin lies beyond an end of the targets, so it moves and turns with them. It is
     where the left-out errors are most likely under Laplace's law.
     """
-    task = task.sample(_ORIGIN_ROWS)
+    task = task.sample(_SCORED_ROWS)
     y, weight, smoother = task.problem.y, task.problem.evidence, task.smoother()
     share, span = weight / weight.sum(), np.ptp(y)
     if not 0 < span < np.inf:

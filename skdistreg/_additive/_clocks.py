@@ -54,11 +54,9 @@ class Clock:
     @property
     def series_knots(self) -> Floats:
         """The slow knots, or fewer of them if there are many series."""
-        n_slow = len(self.slow_knots) - 1
-        n_steps = min(n_slow, 96 // max(self.n_series, 1))
-        return self.slow_knots[
-            np.linspace(0, n_slow, n_steps + 1).round().astype(np.intp)
-        ]
+        last = len(self.slow_knots) - 1
+        places = np.linspace(0, last, min(last, 96 // max(self.n_series, 1)) + 1)
+        return self.slow_knots[places.round().astype(np.intp)]
 
     def terms(self) -> list[Term]:
         """Return the terms, in the order of the basis."""
@@ -105,6 +103,13 @@ def calendar_day(seconds: Floats) -> Floats:
     months = days.astype("datetime64[M]")
     day = 31 * (months.astype(np.int64) % 12) + (days - months).astype(np.int64)
     return np.where(np.isnan(seconds), np.nan, day)
+
+
+def thinned(knots: Floats, n_steps: int, power: float = 1.0) -> Floats:
+    """Keep at most so many steps of some knots; a ``power`` shortens the last ones."""
+    last = len(knots) - 1
+    share = 1 - np.linspace(1.0, 0.0, min(n_steps, last) + 1) ** power
+    return np.unique(knots[(share * last).round().astype(np.intp)])
 
 
 def walk_steps(time: Floats, knots: Floats) -> Floats:
@@ -163,12 +168,7 @@ def find_notation(values: Floats) -> Notation:
 
 
 def fit_clock(
-    column: int,
-    time: Floats,
-    notation: Notation,
-    *,
-    main: bool,
-    ahead: bool,
+    column: int, time: Floats, notation: Notation, *, main: bool, ahead: bool
 ) -> Clock | None:
     """Describe a clock, unless it stands still.
 
@@ -180,23 +180,16 @@ def fit_clock(
     if len(distinct) < 3:
         return None
 
-    def knots(n_steps: int) -> Floats:
-        size = min(n_steps, len(distinct) - 1) + 1
-        share = 1 - np.linspace(1.0, 0.0, size) ** (_RECENCY if ahead else 1.0)
-        return np.unique(
-            distinct[(share * (len(distinct) - 1)).round().astype(np.intp)]
-        )
-
     span, is_date = distinct[-1] - distinct[0], notation == "date"
     n_steps = min(_MAX_STEPS if main else _SLOW_STEPS, len(usual) // _ROWS_PER_STEP)
-    step = np.median(np.diff(distinct))
+    step, power = np.median(np.diff(distinct)), _RECENCY if ahead else 1.0
     hours = is_date and span > 2 * DAY and np.ptp(distinct // _HOUR % 24) > 1
     weekdays = is_date and span > 14 * DAY and step < 6 * DAY
     return Clock(
         column,
         notation,
-        knots(max(n_steps, 2)),
-        knots(min(_SLOW_STEPS, len(usual) // 30) * main),
+        thinned(distinct, max(n_steps, 2), power),
+        thinned(distinct, min(_SLOW_STEPS, len(usual) // 30) * main, power),
         bool(hours),
         bool(weekdays),
         bool(is_date and span > 1.2 * YEAR and step < YEAR / 2),

@@ -17,7 +17,9 @@ from ._labels import Category, Entries
 from ._numbers import Numbers
 from ._terms import EACH_COLUMN, NO_COLUMN, Roles, Term
 
-MAX_JOINT = 256  # levels and words join the dense block while it stays this small
+# Levels and words join the dense block while it stays this small. Numbers, and columns
+# of few levels, may make it twice as large.
+MAX_JOINT = 256
 
 
 class Basis(NamedTuple):

@@ -12,12 +12,11 @@ from ._jackknife import LeftOut
 from ._outcomes import Amounts, Counts, Link, count_odds, error_factor
 from ._problem import AdditiveProblem, spaced_rows
 from ._shapes import SCORES, blend_shape
-from ._sides import SideFitter, absolute_scoring, constant_base, fit_hurdle
+from ._sides import LOG_SIZE, SideFitter, absolute_scoring, constant_base, fit_hurdle
 from ._smoother import LEAST_VARIANCE, Smoother
 from ._solution import Solution, Task
 
 _SAMPLE = 20_000  # rows from which the dispersion is taken
-_TYPICAL = 0.5  # the size of a pool of terms, on the log scale
 _PILE = 5  # rows on the least positive target that make it a floor
 
 
@@ -88,7 +87,7 @@ def _fit_dispersion(
 
 def fit_counts(task: Task, rounds: int) -> Solution:
     """Fit a negative binomial regression."""
-    problem, smoother, n = task.problem, task.smoother(_TYPICAL), len(task.problem.y)
+    problem, smoother, n = task.problem, task.smoother(LOG_SIZE), len(task.problem.y)
     link, base = _log_link(problem)
     linear, square = 0.0, 1.0
 
@@ -118,7 +117,7 @@ def fit_counts(task: Task, rounds: int) -> Solution:
 
 def fit_amounts(task: Task, rounds: int) -> Solution:
     """Fit the mean as a Tweedie regression does, and then a hurdle and the sizes."""
-    problem, smoother = task.problem, task.smoother(_TYPICAL)
+    problem, smoother = task.problem, task.smoother(LOG_SIZE)
     if problem.is_monotonic and problem.y.min() < 0:
         return _fit_refunds_apart(task, rounds)
     y, weight, (link, base) = problem.y, problem.evidence, _log_link(problem)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._checks import Bools, Floats, Ints
 from .._table._parsing import HUGE
-from ._problem import spaced_rows
+from ._problem import SAMPLE, spaced_rows
 from ._terms import Term
 
 _OUTLIER_RATIO = 12.0  # an outlier is this many times as far out as the next value
@@ -19,7 +19,7 @@ _DECAY = 2.0  # the prior sd of a cosine falls with this power of its frequency
 # with so many rows, any curve gets a logarithm that starts this far below its range.
 _ROWS_FOR_LOG, _NEAR_ORIGIN = 300, 0.04
 _LONG_REACH = 8.0  # ranges for which the line goes on above a skewed column
-_IMPUTED_COLUMNS, _IMPUTING_ROWS = 100, 5000  # the most that gaps are filled in from
+_IMPUTED_COLUMNS = 100  # the most that gaps are filled in from
 
 
 @dataclass(frozen=True)
@@ -258,7 +258,7 @@ def fit_numbers(
     numbers = replace(numbers, overhang=reaches * (numbers.sign != 0))
     if not numbers.has_gaps.any() or len(columns) > _IMPUTED_COLUMNS:
         return numbers
-    rows = spaced_rows(n_rows, _IMPUTING_ROWS)
+    rows = spaced_rows(n_rows, SAMPLE)
     return numbers.with_imputer(np.array([values[j][rows] for j in columns]))
 
 

@@ -8,16 +8,12 @@ from scipy.stats import rankdata
 
 from .._checks import Floats
 from .._table._columns import take_rows
-from ._clocks import Clock, find_notation, fit_clock, read_time, tells_time
+from ._clocks import Clock, find_notation, fit_clock, read_time, tells_time, thinned
 from ._crossed import Recurring, Slopes
 from ._features import MAX_JOINT, Expansion, as_columns, clipped_numbers, labels_of
-from ._labels import fit_levels
+from ._labels import FEW_LEVELS, fit_levels
 from ._numbers import fit_numbers, usual_values
-from ._problem import AdditiveProblem, Extra, Extras, spaced_rows
-
-_MOST_NUMBERS = 500  # basis functions of numbers that the dense block may hold
-_FEW_LEVELS = 12  # which cost little in the dense block
-_SAMPLE = 5000  # rows from which the basis functions' means are taken
+from ._problem import SAMPLE, AdditiveProblem, Extra, Extras, spaced_rows
 
 
 def fit_features(problem: AdditiveProblem) -> Expansion:
@@ -81,14 +77,14 @@ def fit_features(problem: AdditiveProblem) -> Expansion:
         is_joint=[],
     )
     sizes = features.sizes
-    is_joint = [bool(columns) and sizes[0] <= _MOST_NUMBERS] + [False] * len(sizes[1:])
+    is_joint = [bool(columns) and sizes[0] <= 2 * MAX_JOINT] + [False] * len(sizes[1:])
     width = sizes[0] * is_joint[0]
     for i in sorted(range(1, len(sizes)), key=sizes.__getitem__):
         width += sizes[i]
         is_joint[i] = width <= MAX_JOINT or (
-            sizes[i] <= _FEW_LEVELS and width < 2 * MAX_JOINT
+            sizes[i] <= FEW_LEVELS and width < 2 * MAX_JOINT
         )
-    rows = spaced_rows(n, _SAMPLE)
+    rows = spaced_rows(n, SAMPLE)
     sample = as_columns(take_rows(columns, rows))
     smooth = features.smooth_basis(features.values(sample), [], len(rows))[0]
     known, weight = ~np.isnan(smooth), problem.evidence[rows]
@@ -173,10 +169,8 @@ def _fit_slopes(
     usual = usual_values(values)
     knots, drifts = usual[[0, -1]], False
     for clock in (c for c in clocks if c.column == extra.column):
-        n_slow = len(clock.slow_knots) - 1
-        if drifts := (n_steps := min(n_slow, len(usual) // (4 * n_levels))) > 1:
-            knots = clock.slow_knots[
-                np.linspace(0, n_slow, n_steps + 1).round().astype(np.intp)
-            ]
+        steps = thinned(clock.slow_knots, len(usual) // (4 * n_levels))
+        if drifts := len(steps) > 2:
+            knots = steps
     mean, sd = float(usual.mean()), float(usual.std()) or 1.0
     return Slopes(extra.by, extra.column, n_levels, mean, sd, knots, drifts)

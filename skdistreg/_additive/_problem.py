@@ -12,7 +12,8 @@ from .._table._parsing import Kind
 from .._table._reading import Labels
 from .._table._support import DeclaredSupport
 
-_N_FOLDS = 10
+N_FOLDS = 10
+SAMPLE = 5000  # rows that tell the moments of the basis functions well enough
 
 
 class Extra(NamedTuple):
@@ -162,9 +163,9 @@ class AdditiveProblem:
     def folds(self) -> Ints:
         """Return each row's fold, which is the same for all rows of a group."""
         if self.group is None:
-            return np.arange(len(self.y)) % _N_FOLDS
+            return np.arange(len(self.y)) % N_FOLDS
         _, first, code = np.unique(self.group, return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(first))[code] % _N_FOLDS
+        return np.argsort(np.argsort(first))[code] % N_FOLDS
 
     def take(self, rows: Ints) -> Self:
         """Return the problem on some of the rows."""

@@ -15,7 +15,7 @@ from ._estimates import Estimates
 from ._features import as_columns
 from ._model import Additive, Unknowns
 from ._planning import fit_features, lagged_columns, trending_columns
-from ._problem import AdditiveProblem, spaced_rows
+from ._problem import N_FOLDS, SAMPLE, AdditiveProblem, spaced_rows
 from ._screening import with_missing_terms
 from ._smoother import Smoother
 from ._solution import Solution, Task
@@ -24,7 +24,6 @@ _CHOICE_ROWS = 10_000  # on which the form of the forecast is chosen
 _MANY_ROWS, _PILOT_ROWS = 100_000, 30_000  # a larger table starts from a sample
 _FEWEST_IN_TIME = 40  # rows with which to try forecasts of later ones
 _MOST_FOLLOWED = 32  # terms whose course beyond the range is worth the time to study
-_FEWEST_DATES = 10  # that can each be left out
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ def _fit(problem: AdditiveProblem) -> AdditiveFit:
         # The rows of one date share its luck, which says nothing about later dates.
         times = numbers_of(problem.parsed, features.clocks[0].column)
         dates = np.unique(times, return_inverse=True)[1]
-        if _FEWEST_DATES <= dates.max() < n / 2:
+        if N_FOLDS <= dates.max() < n / 2:
             problem = replace(problem, group=dates)
             features = fit_features(problem)
     task = Task(problem, features, Design.of(features, problem))
@@ -196,17 +195,12 @@ def _courses(
         return total[:, numbers.columns].T
 
     terms = effects(np.isin(roles.kind, ["line", "log", "curve", "walk"]))
-    residuals = (smoother.response - smoother.fitted)[rows] + 0 * terms
-    if features.recurring:
-        residuals += effects(roles.kind == "value")
-    if task.problem.group is not None:  # whose luck makes a course less sure
-        residuals += design.times(smoother.posterior.coef * (roles.kind == "group"))
+    residuals = (smoother.response - smoother.fitted)[rows]
     precision = smoother.equations.weight[rows] / smoother.noise
     values = features.values(as_columns(take_rows(task.problem.parsed, rows)))
     positions = numbers.positions(np.array([values[j] for j in numbers.columns]))
-    of_value = np.full(
-        features.n_features, model.unknowns.always * (task.problem.group is not None)
-    )
+    of_group = model.unknowns.always * (task.problem.group is not None)
+    of_value = np.full(features.n_features, of_group)
     for i, recurring in enumerate(features.recurring, len(features.categories)):
         if not recurring.is_calendar:
             of_value[recurring.column] += model.unknowns.level[i]
@@ -214,7 +208,7 @@ def _courses(
     for i, j in enumerate(numbers.columns.tolist()):
         inside = (positions[i] >= 0) & (positions[i] <= 1)
         own = Partial(
-            *(a[inside] for a in (positions[i], terms[i], residuals[i], precision))
+            *(a[inside] for a in (positions[i], terms[i], residuals, precision))
         )
         if numbers.sign[i] or not (inside.any() and np.ptp(own.position) > 0):
             courses[j] = Course.straight(0.0)
@@ -247,7 +241,7 @@ def _unknowns(task: Task, smoother: Smoother) -> Unknowns:
 
     always = total(prior, ["group"], [-1])[0]
     if roles.sign.any():
-        dense = task.design.dense(spaced_rows(task.design.n_rows, 2000))
+        dense = task.design.dense(spaced_rows(task.design.n_rows, SAMPLE))
         free = dense * (roles.sign[: dense.shape[1]] == 0)
         variance = smoother.posterior.variance
         always += max(np.mean(variance(dense, None) - variance(free, None)), 0.0)

@@ -16,7 +16,8 @@ from ._smoother import Smoother
 Scoring = Callable[[Floats, Ints], tuple[Floats, Floats]]
 
 _MAX_ROWS = 50_000
-_SPREAD_SIZE, _HURDLE_SIZE = 0.2, 0.5  # the typical effect of a pool of terms
+# The typical effect of a pool of terms on the log spread, and on a log mean or odds.
+_SPREAD_SIZE, LOG_SIZE = 0.2, 0.5
 
 
 @dataclass(frozen=True)
@@ -162,11 +163,11 @@ def fit_hurdle(
     base = np.r_[odds - weight @ summaries @ slopes / weight.sum(), slopes]
     usable = [True, True, True, not problem.is_monotonic]
     rows = np.arange(design.n_rows)
-    fitter = SideFitter(problem, design, rows, summaries, usable, _HURDLE_SIZE)
+    fitter = SideFitter(problem, design, rows, summaries, usable, LOG_SIZE)
     side, log_odds = fitter.fit(scoring, base, rounds)
     if problem.is_monotonic and not 0 <= side.slopes[0] <= 1:
         base[1], usable[0] = side.slopes[0].clip(0.0, 1.0), False
-        fitter = SideFitter(problem, design, rows, summaries, usable, _HURDLE_SIZE)
+        fitter = SideFitter(problem, design, rows, summaries, usable, LOG_SIZE)
         side, log_odds = fitter.fit(scoring, base, rounds)
     # The chance must go on falling with the exposure, however small that is.
     low = np.where(np.arange(4) == 1, -np.inf, side.low)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Bools, Floats
+from .._checks import Floats
 from .._table._columns import numbers_of
 from ._design import Design
 from ._estimates import Estimates
@@ -13,11 +13,9 @@ from ._features import Expansion
 from ._jackknife import LeftOut
 from ._outcomes import Link, Response, log_exposure
 from ._planning import fit_features
-from ._problem import AdditiveProblem, spaced_rows
+from ._problem import SAMPLE, AdditiveProblem, spaced_rows
 from ._sides import SideModel, summarise
 from ._smoother import LEAST_VARIANCE, Smoother
-
-_SAMPLE = 2000  # rows from which the terms' variances are taken
 
 
 class Task(NamedTuple):
@@ -51,18 +49,13 @@ class Task(NamedTuple):
         problem = self.problem
         smoother = Smoother(self.design, problem.evidence, problem.n_parts, typical)
         # A column that names the groups takes their whole effect, for known groups.
-        is_spare = (self.design.roles.kind == "group") & ~self._group_effects()
-        smoother.most_variance[is_spare] = LEAST_VARIANCE
+        roles, nested = self.design.roles, problem.nested_columns
+        is_named = np.isin(roles.owner, [j for j in nested if nested[j]])
+        if np.any(is_named & (roles.kind == "level")):
+            smoother.most_variance[roles.kind == "group"] = LEAST_VARIANCE
         if self.pilot:
             smoother.start_from(self.pilot.smoother)
         return smoother
-
-    def _group_effects(self) -> Bools:
-        """Tell which coefficients hold the effects of the groups."""
-        roles, nested = self.design.roles, self.problem.nested_columns
-        named = np.isin(roles.owner, [j for j in nested if nested[j]])
-        named &= roles.kind == "level"
-        return named if named.any() else roles.kind == "group"
 
     def pilot_location(self, link: Link) -> Floats:
         """Return each row's location by the pilot, in a link's standard units."""
@@ -94,23 +87,11 @@ class Task(NamedTuple):
             problem.folds()[np.argsort(order)], whole=False
         ).mean
 
-    def error_weights(self, smoother: Smoother, total_sd: Floats) -> Floats:
-        """Return the evidence that each held-out error gives of the errors' shape.
-
-        The errors of one group say less, as far as they share the group's effect.
-        """
-        group, weight = self.problem.group, self.problem.evidence
-        if group is None:
-            return weight
-        shared = smoother.prior()[self._group_effects()][0] / total_sd**2
-        others = np.maximum(np.bincount(group, weight)[group] - 1, 0.0)
-        return weight / (1 + others * np.minimum(shared, 1.0) ** 2)
-
     def term_variances(self, smoother: Smoother) -> Floats:
         """Return the mean square of each numeric column's term, with its error."""
         design, columns = self.design, self.features.numbers.columns
         roles, posterior, p = design.roles, smoother.posterior, design.n_joint
-        rows = spaced_rows(design.n_rows, _SAMPLE)
+        rows = spaced_rows(design.n_rows, SAMPLE)
         used = ~np.isin(roles.kind, ["gap", "fixed", "group"])
         coef, owner = posterior.coef * used, roles.owner
         dense, size = design.dense(rows), self.features.n_features + 1

@@ -103,13 +103,10 @@ def fit_transformed(task: Task, name: LinkName, rounds: int) -> Solution:
     held_out = task.held_out(smoother)
     total = np.sqrt(sd**2 + held_out.variance)
     standard = (target - held_out.mean) / total
-    weight = task.error_weights(smoother, total)
     student = fit_student(standard, weight)
     # Left-out errors that share the errors of many coefficients are not independent.
-    spare = weight * np.mean(sd**2 / (sd**2 + smoother.left_out.variance))
-    shape = blend_shape(
-        student.quantiles(max(spare.sum(), 1.0)), standard, spare + 1e-3 * weight, 1.0
-    )
+    spare = weight.sum() * np.mean(sd**2 / (sd**2 + smoother.left_out.variance))
+    shape = blend_shape(student.quantiles(max(spare, 1.0)), standard, weight, 1.0)
     if problem.exposure is not None and name == "identity":
         shape -= shape @ MASSES  # so that the mean does not depend on the spread
     return Solution(
