@@ -1,9 +1,11 @@
 """The one calibration of a fit: a rising map of each output's probabilities."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._checks import FEW_OUTPUTS, MANY_OUTPUTS, Floats
 from ..distributions._internal import (
@@ -28,7 +30,7 @@ from ._colouring import Colouring
 from ._favours import fit_favours, lattice_step
 from ._held_out import HeldOutForecast
 from ._joint_score import joint_change, joint_rows
-from ._levels import fit_level_map
+from ._levels import FARTHEST, fit_level_map
 from ._ranks import score_ranges
 from ._relations import Relations
 from ._totals import MOST_ROWS, Totals
@@ -44,6 +46,8 @@ class Calibration:
     ----------
     maps : list of ProbitMap
         One for each output, or none to leave the forecast as it is.
+    width : float
+        A factor on the spread of one output, where it was too narrow for a map to mend.
     smoothing : ndarray
         The kernel density of the calibrated draws.
     stretch : float
@@ -61,6 +65,7 @@ class Calibration:
 
     maps: list[ProbitMap] = field(default_factory=list)
     smoothing: Floats = field(default_factory=DEFAULT_SMOOTHING.copy)
+    width: float = 1.0
     stretch: float = 1.0
     keeps_means: bool = False
     favours: list[Favours | None] = field(default_factory=list)
@@ -92,7 +97,7 @@ class Calibration:
         return replace(calibration, relations=Relations.of(held.training))
 
     @classmethod
-    def _fit_levels(cls, held: HeldOutForecast) -> Self:
+    def _fit_levels(cls, held: HeldOutForecast, may_widen: bool = True) -> Self:
         """Learn each output's map.
 
         The errors of one stretch of time are alike, and say little about the next. So
@@ -115,6 +120,13 @@ class Calibration:
         steps = np.array([is_exact * lattice_step(y) for y in training.y.T])
         ranges = held.ranges() + steps[:, None] * [-0.499, 0.499]
         scores = collect_at(held.dist, score_ranges, ranges, k, 2)
+        # A map cannot reach the targets of a density that lie beyond its last knot.
+        sizes = np.abs(scores).min(axis=2).clip(max=FARTHEST)
+        width = float(np.median(sizes) / ndtri(0.75))
+        is_lost = sizes.max() == FARTHEST < 3 * width
+        if is_lost and may_widen and k == 1 and not _moves_draws(block):
+            wider = raw.map(partial(_widened, factor=np.full((1, 1), width)))
+            return replace(cls._fit_levels(wider, may_widen=False), width=width)
         totals: list[Totals] = []
         if is_exact and not (training.in_time_order or only_stretches):
             totals = Totals.of_outputs(held.for_totals or held)
@@ -151,6 +163,8 @@ class Calibration:
 
     def apply(self, block: Block) -> Block:
         """Return the calibrated forecast."""
+        if self.width != 1:
+            block = _widened(block, np.full((1, 1), self.width))
         block = self._mapped(block)
         block = self.colouring.apply(block) if self.colouring else block
         return self.relations.apply(block) if self.relations else block
@@ -166,7 +180,7 @@ class Calibration:
         if _moves_draws(block):
             return self._draws(block)
         factor = 1 / np.array([m.curve.slope(np.zeros(1)) for m in self.maps])
-        return Affine(block, factor, shift=(1 - factor) * block.mean()[..., None])
+        return _widened(block, factor)
 
     def _level_map(self, block: Block, j: int) -> LevelMap:
         levels = self.maps[j] if self.maps else Unchanged()
@@ -188,6 +202,11 @@ class Calibration:
 def _moves_draws(block: Block) -> bool:
     """Tell whether to calibrate joint draws, since there is no density to keep."""
     return block.discrete or block.support.has_masses
+
+
+def _widened(block: Block, factor: Floats) -> Block:
+    """Return a forecast whose outputs are stretched about their means, by (k, 1)."""
+    return Affine(block, factor, shift=(1 - factor) * block.mean()[..., None])
 
 
 def _with_means_of(raw: Block, calibrated: Block) -> Block:

@@ -44,8 +44,8 @@ def test_a_table_of_few_distinct_rows_is_learned(make, name, as_weights):
     y, counts = np.repeat([1, 0], 4), np.rint(250 * np.r_[chances, 1 - chances])
     rows = np.repeat(np.arange(8), counts.astype(int))
     data = (X, y, counts) if as_weights else (X.iloc[rows], y[rows])
-    model = make(name, target_bounds=(0, 1), integer_target=True, max_iter=40)
-    model.fit(*data)
+    steady = {"solver": "soap", "learning_rate": 0.01, "max_iter": 40}
+    model = make(name, target_bounds=(0, 1), integer_target=True, **steady).fit(*data)
     assert_allclose(
         model.predict(X[:4]), chances, atol=0.13 if name == "DENSE" else 0.07
     )
@@ -172,13 +172,15 @@ def test_counts_over_five_orders_of_magnitude(make, name):
     assert_allclose(np.bincount(size, inside) / np.bincount(size), 0.9, atol=0.07)
 
 
+@pytest.mark.parametrize("seed", [0, 5])
 @pytest.mark.parametrize("name", ["WeightedCRPS", "DeepEnsemble"])
-def test_an_overconfident_network_is_widened(make, name):
+def test_an_overconfident_network_is_widened(make, name, seed):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1300, 12))
     y = X[:, 0] + rng.normal(size=1300)
     params = {"early_stopping": False, "max_iter": 15, "hidden_layer_sizes": (32,)}
     given = {"X_val": X[100:500], "y_val": y[100:500]}
+    params["random_state"] = seed
     raw, calibrated = (
         make(name, calibrate=calibrate, **params).fit(X[:100], y[:100], **given)
         for calibrate in (False, True)
