@@ -11,7 +11,6 @@ from .._additive._features import as_columns
 from .._checks import Bools, Floats, Ints
 from .._table import Declared, DistinctRows, Given, TableLike
 from .._table._columns import Parsed, numbers_of, take_rows
-from .._table._merging import duplicates_share
 from .._table._observed import Observed
 from .._table._parsing import Kind, infer_kind, parse, parse_sparse
 from .._table._reading import Labels, Table, is_empty
@@ -157,7 +156,7 @@ class Encoding(Schema):
             y=remainder.y,
             ends=remainder.ends,
             weight=merged.weight,
-            duplicates=duplicates_share(merged.count, merged.n_parts),
+            duplicates=merged.duplicates(),
             place=np.arange(len(merged.index)),
             n_parts=merged.n_parts,
             n_given=table.shape[0],

@@ -5,14 +5,14 @@ A sparse matrix is never filled: it is scaled, not centred, and all plain.
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csc_array, csr_array, hstack
 
 from .._checks import Floats, Ints
-from .._table._merging import CHUNK, Merged
+from .._table._merging import Merged
 from .._table._parsing import Kind
 from .._table._reading import Column, Labels
 from .._table._spelling import match_levels
@@ -33,6 +33,7 @@ from ._rows import Layout
 
 FittedColumn = CategoryColumn | MeasureColumn
 
+_CHUNK = 8192  # rows encoded at a time, which bounds the memory
 _SAMPLE = 2000  # entries of a column that its scale needs
 
 
@@ -156,8 +157,8 @@ def encode_dense(
     }
     first_code = layout.n_continuous + layout.n_plain
     out = np.zeros((len(index), first_code + len(layout.cardinalities)), dtype=dtype)
-    for start in range(0, len(index), CHUNK):
-        rows, block = index[start : start + CHUNK], out[start : start + CHUNK]
+    for start in range(0, len(index), _CHUNK):
+        rows, block = index[start : start + _CHUNK], out[start : start + _CHUNK]
         place = {"continuous": 0, "plain": layout.n_continuous, "codes": first_code}
         for j, (column, spec) in enumerate(zip(columns, specs, strict=True)):
             parts: Iterable[NDArray[np.generic]]
@@ -190,12 +191,8 @@ def _standardised(
     columns: list[Column], specs: list[FittedColumn], chosen: list[int], rows: Ints
 ) -> Floats:
     """Return columns before the soft clip, which would bend their linear relations."""
-    z = []
-    for j in chosen:
-        spec = specs[j]
-        assert isinstance(spec, MeasureColumn)
-        assert spec.scaling is not None
-        z.append(standardise(_floats(columns[j], rows), spec.scaling))
+    scalings = {j: cast(MeasureColumn, specs[j]).scaling for j in chosen}
+    z = [standardise(_floats(columns[j], rows), s) for j, s in scalings.items() if s]
     return np.array(z).T
 
 

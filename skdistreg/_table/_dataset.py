@@ -62,12 +62,10 @@ class DistinctRows:
         if exposure is not None:
             rows = _exposed_rows(parsed, observed, exposure, table)
             parsed, observed = take_rows(parsed, rows), observed.take(rows)
-        group, late = observed.group, None
+        late = None
         if declared.in_time_order and declared.late_share != 0:
-            late = latest_rows(len(observed.y), group, declared.late_share)
-        merged = merge_rows(
-            parsed, observed.outcomes(), observed.weight, group, late, observed.ends
-        )
+            late = latest_rows(len(observed.y), observed.group, declared.late_share)
+        merged = merge_rows(parsed, observed, late)
         late = None if late is None else late[merged.index]
         distinct = observed.take(merged.index)
         if distinct.missing is not None:

@@ -8,12 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._censoring import is_censored, read_ends, read_entry, typical_value
-from .._checks import Bools, Floats, Ints, check_sample_weight, read_array
+from .._checks import (
+    MAX_OUTPUTS,
+    Bools,
+    Floats,
+    Ints,
+    check_sample_weight,
+    read_array,
+    read_target,
+)
 from .._warning import warn_user
 from ..distributions._internal import even_levels
 from ._parsing import parse_labels
 from ._reading import TableLike, from_numpy
-from ._support import DeclaredSupport, check_support, read_targets
+from ._support import DeclaredSupport, check_support
 
 
 class Names(NamedTuple):
@@ -61,10 +69,24 @@ class Given:
         check_row_order(self.X, others, X)
 
     def targets(self, n_rows: int) -> NDArray[np.floating]:
-        """Return the targets, with a typical value for each censored one."""
-        y = self.y
-        values = typical_value(read_ends(y, self.names.y)) if is_censored(y) else y
-        return read_targets(values, n_rows, self.names.y)
+        """Return targets (n,), or (n, k) with any gaps; float32 stays so.
+
+        A censored target gives a typical value.
+        """
+        y, name = self.y, self.names.y
+        y = typical_value(read_ends(y, name)) if is_censored(y) else y
+        y = read_target(y, name, gaps=True)
+        if y.ndim not in (1, 2) or len(y) != n_rows or y.size == 0:
+            raise ValueError(
+                f"{name} must have shape ({n_rows},) or ({n_rows}, n_outputs), a row "
+                f"for each sample, got {y.shape}."
+            )
+        if y.ndim == 2 and y.shape[1] > MAX_OUTPUTS:
+            raise ValueError(
+                f"{name} has {y.shape[1]:,} outputs, above the limit of "
+                f"{MAX_OUTPUTS:,}."
+            )
+        return y
 
     def weights(self, n_rows: int) -> Floats:
         """Return the weight of every row."""
@@ -140,15 +162,10 @@ class Observed:
         entry = None if entry is None or np.isinf(entry[index]).all() else entry[index]
         if entry is not None and ends is None:
             ends = np.stack([y, y], axis=1)
-        return cls(
-            index,
-            check_support(y, support, name),
-            weight[index],
-            ends,
-            None if group is None else group[index],
-            entry,
-            missing if missing.any() else None,
-        )
+        y = check_support(y, support, name)
+        group = None if group is None else group[index]
+        gaps = missing if missing.any() else None
+        return cls(index, y, weight[index], ends, group, entry, gaps)
 
     @property
     def seen(self) -> Bools:
@@ -193,15 +210,11 @@ def _within_support(
         )
     if (exact := lower == upper).all():
         return lower, None
-    open_below = ~exact & (lower == low)
     open_above = ~exact & (upper == high)
-    ends = np.stack(
-        [
-            np.where(open_below & ~open_above, -np.inf, lower),
-            np.where(open_above, np.inf, upper),
-        ],
-        axis=1,
-    )
+    open_below = ~exact & (lower == low) & ~open_above
+    ends = np.c_[
+        np.where(open_below, -np.inf, lower), np.where(open_above, np.inf, upper)
+    ]
     y = typical_value(ends)
     return np.floor(y) if support.integer else y, ends
 

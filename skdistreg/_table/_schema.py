@@ -91,18 +91,16 @@ class Declared:
         """Return each column's direction, -1, 0 or 1, or None if none has any."""
         if (spec := self.monotonic_cst) is None:
             return None
-        width, given = table.shape[1], np.asarray(spec, dtype=object)
+        width = table.shape[1]
         if isinstance(spec, Mapping):
-            given = np.zeros(width, dtype=object)
-            for key, sign in spec.items():
-                if (
-                    j := find_column(key, table, "Each key of monotonic_cst")
-                ) is not None:
-                    given[j] = sign
+            name = "Each key of monotonic_cst"
+            signs = {find_column(key, table, name): v for key, v in spec.items()}
+            spec = [signs.get(j, 0) for j in range(width)]
+        given = np.asarray(spec, dtype=object)
         if given.shape != (width,) or not all(sign in (-1, 0, 1) for sign in given):
             raise ValueError(
                 f"monotonic_cst must give -1, 0 or 1 for each of the {width} columns "
-                f"of X, or be a dict of those by name, got {spec!r}."
+                f"of X, or be a dict of those by name, got {self.monotonic_cst!r}."
             )
         return [int(sign) for sign in given] if given.any() else None
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from .._checks import MAX_OUTPUTS, Floats, read_target
+from .._checks import Floats
 from ..distributions._internal import Support
 
 # Targets pile up on an end that holds this share of them, this many distinct rows, and
@@ -36,22 +36,6 @@ class DeclaredSupport:
         return replace(self, lower=lower, upper=upper)
 
 
-def read_targets(y: ArrayLike | None, n_rows: int, name: str) -> NDArray[np.floating]:
-    """Return targets (n,), or (n, k) with any gaps; float32 stays so."""
-    array = read_target(y, name, gaps=True)
-    if array.ndim not in (1, 2) or len(array) != n_rows or array.size == 0:
-        raise ValueError(
-            f"{name} must have shape ({n_rows},) or ({n_rows}, n_outputs), a row for "
-            f"each sample, got {array.shape}."
-        )
-    if array.ndim == 2 and array.shape[1] > MAX_OUTPUTS:
-        raise ValueError(
-            f"{name} has {array.shape[1]:,} outputs, above the limit of "
-            f"{MAX_OUTPUTS:,}."
-        )
-    return array
-
-
 def declare_support(
     y: NDArray[np.floating], target_bounds: object, integer: object
 ) -> DeclaredSupport:
@@ -60,10 +44,9 @@ def declare_support(
         raise ValueError(f"integer_target must be True or False, got {integer!r}.")
     n_outputs = y.size // len(y)
     try:
-        pair = (None, None) if target_bounds is None else target_bounds
-        if not isinstance(pair, Iterable):
-            raise TypeError("The bounds are not a pair.")
-        low, high = pair
+        low, high = (
+            (None, None) if target_bounds is None else cast(Iterable, target_bounds)
+        )
         lower, upper = _bound(low, -np.inf, n_outputs), _bound(high, np.inf, n_outputs)
     except (TypeError, ValueError) as error:
         raise ValueError(
@@ -127,8 +110,5 @@ def with_evident_bounds(
 
 
 def _bound(value: object, absent: float, n_outputs: int) -> Floats:
-    values = np.asarray(value, dtype=object)
-    if values.ndim > 1:
-        raise ValueError("A bound has too many axes.")
-    bounds = np.array([absent if v is None else v for v in values.flat], dtype=float)
-    return np.broadcast_to(bounds.reshape(values.shape), n_outputs).copy()
+    values = np.broadcast_to(np.asarray(value, dtype=object), n_outputs)
+    return np.array([absent if v is None else v for v in values], dtype=float)

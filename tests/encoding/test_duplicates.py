@@ -30,6 +30,11 @@ WHOLE = {
     "copies from a join": (PEOPLE, SCORE, RNG.integers(1, 5, N)),
     "panel by population": (PANEL, NUMBERS[:, 0], 1000 * (1 + STATE)),
     "few means by group size": (NUMBERS[:28, 1:], NUMBERS[:28, 0], 20 + np.arange(28)),
+    "six copies of each row": (
+        NUMBERS[:, 1:].repeat(6, 0),
+        NUMBERS[:, 0].repeat(6),
+        None,
+    ),
     "very uneven weights": (
         NUMBERS[:120, 1:],
         NUMBERS[:120, 0],
@@ -39,6 +44,7 @@ WHOLE = {
 # Rows of these recur.
 SHARED = {
     "tally": (PANEL[["state"]].iloc[:40:5], [0, 1] * 4, 30 + np.arange(8)),
+    "tally of shares": (PANEL[["state"]].iloc[:40:5], [0, 1] * 4, np.arange(1, 9) / 36),
     "lookup": (PANEL[["state"]].iloc[::10], NUMBERS[:30, 0], np.full(30, 50)),
     "few rows, many copies": (NUMBERS[LEVEL % 12, 1:], NUMBERS[LEVEL % 12, 0], None),
     "rare exceptions": (
