@@ -239,8 +239,9 @@ def test_what_is_not_yet_a_table_is_refused_with_what_to_call(table, message):
         conformal().fit(table, Y)
 
 
+@pytest.mark.parametrize("seed", range(1, 4))
 @pytest.mark.parametrize("cv", [0.5, 3, "prefit"])
-def test_a_bound_keeps_its_mass(cv):
+def test_a_bound_keeps_its_mass(cv, seed):
     # The model's own chance of a zero varies widely with x, while the true one is 0.08.
     def law(x, rng):
         return np.exp(0.5 * x + 1.5 * rng.standard_normal(len(x))) * (
@@ -248,7 +249,7 @@ def test_a_bound_keeps_its_mass(cv):
         )
 
     base = LeastSquares(width=0.5, slope=2, support=(0,)).fit(*simulate(law, 3000, 0))
-    model = conformal(base, cv=cv).fit(*simulate(law, 3000, 1))
+    model = conformal(base, cv=cv).fit(*simulate(law, 3000, seed))
     zeros = model.predict_dist(np.linspace(0.1, 2, 20)[:, None]).cdf(0)
     assert_allclose(zeros, 0.08, atol=0.03)
 

@@ -31,6 +31,7 @@ from ._draws import Draws
 from ._support import Support
 
 _PRIOR = 0.5  # the pull, in nats, towards leaving a bound's probability as it is
+_CLEAR = 4.0  # nats by which two fits differ beyond chance
 
 # Stored models depend on these constants: changing one changes their forecasts.
 LEVELS = np.linspace(0.005, 0.995, 100)
@@ -69,19 +70,25 @@ def fit_bound_mass(
     """Fit the correction to forecast probabilities (n,) and what happened.
 
     The slope stays between 0 and 1: a model may have been trained on these rows, so
-    they can show that it is too sure, but not that it should be surer.
+    they can show that it is too sure, but not that it should be surer. It is 0 if the
+    probabilities clearly say nothing. Any slope would then move a few rows' bound past
+    a point of the grid, whose cell can hold many targets.
     """
     design = np.column_stack([np.ones(len(masses)), _log_odds(masses)])
     identity = np.array([0.0, 1.0])
 
-    def loss(point: Floats) -> tuple[float, Floats]:
-        odds, change = design @ point, point - identity
-        value = np.sum(np.logaddexp(0, odds) - on_bound * odds)
-        gradient = (expit(odds) - on_bound) @ design
-        return value + _PRIOR * change @ change, gradient + 2 * _PRIOR * change
+    def misfit(point: Floats) -> float:
+        odds = design @ point
+        return float(np.sum(np.logaddexp(0, odds) - on_bound * odds))
 
-    best = minimize(loss, identity, jac=True, bounds=[(None, None), (0, 1)])
-    return BoundMass(bound, is_upper, *best.x.tolist())
+    def loss(point: Floats) -> float:
+        return misfit(point) + _PRIOR * float(np.sum((point - identity) ** 2))
+
+    best, flat = (
+        minimize(loss, identity, bounds=[(None, None), (0, most)]).x for most in (1, 0)
+    )
+    says_nothing = misfit(flat) < min(misfit(best) + _CLEAR, misfit(identity) - _CLEAR)
+    return BoundMass(bound, is_upper, *(flat if says_nothing else best).tolist())
 
 
 def corrected_quantiles(
