@@ -80,7 +80,7 @@ class Fitting:
     @cached_property
     def settings(self) -> Settings:
         n_rows = self.split.train.shape[1]
-        return self.options.settings(self.method.budget(), n_rows, self.streaming)
+        return self.options.settings(self.method, n_rows, self.streaming)
 
     @plain_torch(gradients=False)
     def train(self, share: float = 1.0) -> tuple[MemberModel[Network], History]:

@@ -4,7 +4,6 @@ The subpackages need torch, so an estimator imports them only when it fits, or w
 has a user's backbone.
 """
 
-from ._allowance import Allowance
-from ._progress import Progress
+from ._progress import Allowance, Progress
 
 __all__ = ["Allowance", "Progress"]

@@ -32,7 +32,7 @@ ARRAY_DTYPE = re.compile(r"[<>|]([biufcSU][1-9]\d*|[Mm]8(\[\w+\])?)")
 _MAGIC = b"\x89skdistreg\r\n"
 _PREFIX = struct.Struct("<12sIQQ")  # magic, format, bytes of JSON, bytes in all
 _ALIGNMENT = 64
-_DIGEST_BYTES = 32
+_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def write(path: Path, content: dict[str, Any], arrays: Arrays) -> None:

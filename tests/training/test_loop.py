@@ -33,12 +33,9 @@ class Squares:
     def __init__(self):
         self.batches = []
 
-    def loss(self, network, batch, random):
+    def __call__(self, network, batch, random):
         self.batches.append(batch)
         return ((network(batch.x) - batch.y)[..., 0] ** 2 * batch.weight).mean(1)
-
-    def validation_loss(self, network, batch, seen, random):
-        return self.loss(network, batch, random)
 
 
 def hold_out(data, n_members, n_held_out, seed):
@@ -117,10 +114,9 @@ class Scripted(Squares):
     def __init__(self, training_loss, best):
         self.training_loss, self.best, self.epoch = training_loss, best, 0
 
-    def loss(self, network, batch, random):
-        return 0 * network(batch.x).sum((1, 2)) + self.training_loss
-
-    def validation_loss(self, network, batch, seen, random):
+    def __call__(self, network, batch, random):
+        if network.training:
+            return 0 * network(batch.x).sum((1, 2)) + self.training_loss
         self.epoch += 1
         return batch.weight.mean(1) * (1 + abs(self.epoch - self.best))
 
@@ -140,9 +136,9 @@ def test_only_a_member_that_overfits_loses_patience_early(
 @pytest.mark.parametrize("solver", ["adam", "soap"])
 def test_a_member_trains_on_as_it_would_alone_when_others_stop(run, device, solver):
     class Noisy(Squares):
-        def loss(self, network, batch, random):
+        def __call__(self, network, batch, random):
             y = batch.y + 0.1 * random.normal(*batch.y.shape[1:])
-            return super().loss(network, batch._replace(y=y), random)
+            return super().__call__(network, batch._replace(y=y), random)
 
     split = hold_out(table(), 3, 10, 0)
     start = MemberLinear(3, 3, 1, generator=seeded())

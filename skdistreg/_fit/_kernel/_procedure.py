@@ -8,7 +8,7 @@ from tqdm.auto import trange
 from ..._encoding import Encoding, Rows
 from ..._forecast._kernel import KernelPredictor
 from ..._forecast._kernel._ensemble import Ensemble
-from .._allowance import Allowance
+from .._progress import Allowance
 from .._training import plain_torch
 from ._head_training import fit_head
 from ._sample import Sample

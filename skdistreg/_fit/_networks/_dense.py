@@ -14,32 +14,10 @@ from ..._forecast import Network, Points
 from ...losses._lcd import lcd_sum
 from ...losses._sampling import proper_score
 from ...nn import MemberLinear
-from .._training import Batch, Budget, MemberRandom
+from .._training import Batch, MemberRandom
 from ._method import Method
 
 MAX_POINTS = 30_000  # in one LCD distance, which compares every pair
-
-
-class _DenseBudget(Budget):
-    """Small batches, since the loss compares every pair of points in one."""
-
-    losses_compare = False
-
-    def batch_size(self, n_rows: int) -> int:
-        return 32
-
-    def n_steps(self, n_rows: int) -> int:
-        return int(np.clip(45 * math.sqrt(n_rows), 200, 20_000))
-
-    def check_step(self, batch_size: int) -> None:
-        n_points = batch_size * (self.n_members + 1)
-        if n_points > MAX_POINTS:
-            raise ValueError(
-                f"A batch of {batch_size:,} rows gives {n_points:,} points to compare "
-                f"in pairs, above the limit of {MAX_POINTS:,}. Use solver='adam' with "
-                "a small batch_size, which is linear in the rows."
-            )
-        super().check_step(batch_size)
 
 
 class _ClipSoftly(torch.autograd.Function):
@@ -67,6 +45,7 @@ class Dense(Method):
     """One point from each member."""
 
     trains_jointly = True
+    losses_compare = False
 
     b_max: float
     lcd_form: str
@@ -76,23 +55,34 @@ class Dense(Method):
     def head(self, n_members: int, width: int, generator: torch.Generator) -> nn.Module:
         return MemberLinear(n_members, width, self.n_outputs, generator=generator)
 
-    def budget(self) -> Budget:
-        return _DenseBudget(**vars(super().budget()))
+    def batch_size(self, n_rows: int, streaming: bool) -> int:
+        return 32  # few, since the loss compares every pair of points in a batch
+
+    def n_steps(self, n_rows: int) -> int:
+        return int(np.clip(45 * math.sqrt(n_rows), 200, 20_000))
+
+    def check_step(self, batch_size: int) -> None:
+        n_points = batch_size * (self.n_members + 1)
+        if n_points > MAX_POINTS:
+            raise ValueError(
+                f"A batch of {batch_size:,} rows gives {n_points:,} points to compare "
+                f"in pairs, above the limit of {MAX_POINTS:,}. Use solver='adam' with "
+                "a small batch_size, which is linear in the rows."
+            )
+        super().check_step(batch_size)
 
     def row_floats(self) -> int:
         return max(2 * self.n_outputs, self.n_members)
 
-    def _points(self, network: nn.Module, batch: Batch) -> Tensor:
-        """Return each row's points, (B, M, k)."""
-        x = batch.x.expand(self.n_members, -1, -1)
-        points = network(x)
-        if self.bounded:
-            points = _ClipSoftly.apply(points, *self.limits(points))
-        return points.transpose(0, 1)
-
     def loss(self, network: nn.Module, batch: Batch, random: MemberRandom) -> Tensor:
         """Compare the predicted (x, y) points with the observed ones."""
-        points = self._points(network, batch)
+        points = network(batch.x.expand(self.n_members, -1, -1))
+        if self.bounded:
+            points = _ClipSoftly.apply(points, *self.limits(points))
+        points = points.transpose(0, 1)
+        if not network.training:  # the cost of the CRPS is linear in the rows
+            scores = proper_score(points, batch.y[0], None, fair=False)
+            return (scores * batch.weight).mean(1)
         n_rows, n_members, _ = points.shape
         x = self.x_weight * batch.x[0]
         if x.is_cpu and x.shape[1] > n_rows:  # the same distances in fewer dimensions
@@ -109,13 +99,6 @@ class Dense(Method):
         # A row meets itself in every batch. That term must count w times, not w².
         own = distance(points, y.unsqueeze(1), None, None)
         return ((joint + own @ (weight - weight.square())) / n_rows).reshape(1)
-
-    def validation_loss(
-        self, network: nn.Module, batch: Batch, seen: Batch, random: MemberRandom
-    ) -> Tensor:
-        """Use the CRPS, whose cost is linear in the rows."""
-        scores = proper_score(self._points(network, batch), batch.y[0], None, False)
-        return (scores * batch.weight).mean(1)
 
     def record(self, rows: Rows, streamed: Network | None, seed: int) -> Points:
         smooths = self.calibrate or self.n_members == 1

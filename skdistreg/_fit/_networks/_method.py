@@ -1,7 +1,7 @@
 """What sets one network method apart: its head, its loss and its forecast."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,21 +11,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..._checks import MAX_DRAWS, MAX_ELEMENTS, Floats
-from ..._encoding import Encoding, Rows
+from ..._encoding import Rows
 from ..._forecast import Head, Network, Weights
 from ...nn import FeatureEmbedding, MemberMLP
-from .._training import Batch, Budget, MemberRandom, Objective
+from .._training import Batch, Budget, MemberRandom
 from ._backbone import Backbone, member_backbone
-from ._module import NetworkModule, UnderDropout
+from ._module import Dropout, NetworkModule
 
 _VARIANTS = 20  # dropout masks or samples of weights in a forecast, over all members
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Method(ABC):
+class Method(Budget):
     """A network method. A subclass gives `head`, `loss`, `record` and `row_floats`.
 
     A field gets the checked value of the estimator's parameter of the same name.
@@ -36,9 +35,6 @@ class Method(ABC):
     #: Which of the head's outputs a prior forecast is added to; None if none can be.
     location_output: ClassVar[int | None] = 0
 
-    encoding: Encoding
-    n_members: int
-    hidden_layer_sizes: list[int]
     activation: str
     layer_norm: bool
     shortcuts: bool
@@ -63,7 +59,10 @@ class Method(ABC):
 
     @abstractmethod
     def loss(self, network: nn.Module, batch: Batch, random: MemberRandom) -> Tensor:
-        """Return each member's weighted mean loss, (M,)."""
+        """Return each member's weighted mean loss, (M,), of any rows.
+
+        Held-out rows come to a network that is not ``training``.
+        """
 
     @abstractmethod
     def record(self, rows: Rows, streamed: Network | None, seed: int) -> Head:
@@ -71,10 +70,6 @@ class Method(ABC):
 
         ``streamed`` is the result for the chunks of a stream before these ``rows``.
         """
-
-    @abstractmethod
-    def row_floats(self) -> int:
-        """Return about how many numbers a member's forecast of one row holds."""
 
     @staticmethod
     def trunk_sizes(n_rows: int, effort: float) -> list[int]:
@@ -122,33 +117,16 @@ class Method(ABC):
                 n_members, backbone, embedding.out_features, self.encoding.row_shape
             )
         head = self.head(n_members, width, generator)
-        network = NetworkModule(embedding, trunk, head, self.dropout)
-        if self.has_prior and self.location_output is not None:
-            shape = n_members, self.n_outputs
-            network.add_prior(
-                shape, self.location_output, self.trusts_prior, self.first_share
-            )
-        return network
-
-    def budget(self) -> Budget:
-        """Return the rules for the size and the number of training steps."""
-        layout = self.encoding.layout
-        return Budget(
-            self.n_members,
-            input_width=layout.n_continuous + layout.n_plain,
-            trunk_width=max(self.hidden_layer_sizes, default=0),
-            head_width=self.row_floats(),
-        )
+        share, location = None, self.location_output
+        if self.has_prior and location is not None:
+            shape, start = (n_members, 1, self.n_outputs), self.first_share / 3
+            share = nn.Parameter(torch.full(shape, start, dtype=torch.float32))
+        prior = share, location or 0, self.trusts_prior
+        return NetworkModule(embedding, trunk, head, self.dropout, *prior)
 
     def row_fields(self, rows: Rows) -> Floats | None:
         """Return further numbers (n, f) for each row, which become ``batch.fields``."""
         return None
-
-    def validation_loss(
-        self, network: nn.Module, batch: Batch, seen: Batch, random: MemberRandom
-    ) -> Tensor:
-        """Return the loss of held-out rows; ``seen`` is a batch of training rows."""
-        return self.loss(network, batch, random)
 
     def trained(
         self, weights: Weights, rows: Rows, streamed: Network | None, seed: int
@@ -184,10 +162,13 @@ class Method(ABC):
             masks.append((levels >= self.dropout) / np.float32(1 - self.dropout))
         return masks
 
-    @property
-    def objective(self) -> Objective:
-        """What training minimises."""
-        return UnderDropout(self) if self.dropout else self
+    def objective(
+        self, network: nn.Module, batch: Batch, random: MemberRandom
+    ) -> Tensor:
+        """Return the `loss` under any dropout, which held-out rows get too."""
+        if self.dropout:
+            next(m for m in network.modules() if isinstance(m, Dropout)).random = random
+        return self.loss(network, batch, random)
 
     @property
     def n_variants(self) -> int:
@@ -230,18 +211,3 @@ class Method(ABC):
         """Return the standardised bounds as tensors, (k,) each."""
         lower, upper = self.constant("bounds", self.bounds.clip(-1e30, 1e30), like)
         return lower, upper
-
-    def clip(self, draws: Tensor) -> Tensor:
-        """Clip draws (..., k) to the bounds, so that masses there are learned."""
-        if not self.bounded:
-            return draws
-        if self.n_outputs > 1:
-            return draws.clamp(*self.limits(draws))
-        # Its gradient takes one operation, where that of clamp takes five.
-        lower, upper = self._single_limits
-        return functional.hardtanh(draws, lower, upper)
-
-    @cached_property
-    def _single_limits(self) -> list[float]:
-        limits = self.bounds[:, 0].clip(-1e30, 1e30).astype(np.float32)
-        return [float(limit) for limit in limits]

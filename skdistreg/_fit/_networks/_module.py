@@ -1,14 +1,11 @@
 """A whole network as it trains, from encoded rows to the output of its head."""
 
-from dataclasses import dataclass
-
-import torch
 from torch import Tensor, nn
 
 from ..._forecast._passes import prior_shift
 from ...nn import FeatureEmbedding, MemberMLP
 from ...nn._library import TORCH
-from .._training import Batch, MemberRandom, Objective
+from .._training import MemberRandom
 
 
 class Dropout(nn.Module):
@@ -36,9 +33,10 @@ class NetworkModule(nn.Module):
     ``network(x)`` maps encoded rows (M, B, d) to whatever the head returns. Further
     arguments go to the head, so a sampling network is called as ``network(x, noise)``.
     Dropout lies between the trunk's layers and after it.
-    """
 
-    share: nn.Parameter | None
+    With a ``share`` (M, 1, k), the last k inputs are a prior forecast, which
+    `prior_shift` adds to the head's output number ``location``.
+    """
 
     def __init__(
         self,
@@ -46,25 +44,17 @@ class NetworkModule(nn.Module):
         trunk: nn.Module,
         head: nn.Module,
         dropout: float,
+        share: nn.Parameter | None,
+        location: int,
+        trusted: bool,
     ) -> None:
         super().__init__()
         self.embedding, self.trunk, self.head = embedding, trunk, head
         self.dropout = Dropout(dropout)
-        self.register_parameter("share", None)
+        self.share, self.location, self.trusted = share, location, trusted
         if dropout and isinstance(trunk, MemberMLP):
             for layer in trunk.layers[1:]:
                 layer.register_forward_pre_hook(self.dropout.before)
-
-    def add_prior(
-        self, shape: tuple[int, int], location: int, trusted: bool, share: float
-    ) -> None:
-        """Add a share of the last k inputs to the head's output number ``location``.
-
-        ``shape`` is (members, k). Unless the prior is ``trusted``, its share is learned
-        and starts at ``share``.
-        """
-        start = torch.full((shape[0], 1, shape[1]), share / 3, dtype=torch.float32)
-        self.share, self.location, self.trusted = nn.Parameter(start), location, trusted
 
     def forward(self, x: Tensor, *head_inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         """Return the head's output for the rows ``x``."""
@@ -79,24 +69,3 @@ class NetworkModule(nn.Module):
         shape = *own.shape[:2], *[1] * (own.ndim - 3), k
         parts[self.location] = own + shift.view(shape)
         return tuple(parts)
-
-
-@dataclass(frozen=True)
-class UnderDropout:
-    """An objective whose network drops units at random, on held-out rows too."""
-
-    objective: Objective
-
-    def loss(self, network: nn.Module, batch: Batch, random: MemberRandom) -> Tensor:
-        return self.objective.loss(_dropping(network, random), batch, random)
-
-    def validation_loss(
-        self, network: nn.Module, batch: Batch, seen: Batch, random: MemberRandom
-    ) -> Tensor:
-        network = _dropping(network, random)
-        return self.objective.validation_loss(network, batch, seen, random)
-
-
-def _dropping(network: nn.Module, random: MemberRandom) -> nn.Module:
-    next(m for m in network.modules() if isinstance(m, Dropout)).random = random
-    return network

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,29 +14,10 @@ from ..._forecast._candidates import MAX_ATOMS
 from ..._forecast._lookup import JOINT_ATOMS
 from ...losses import crps_sorted
 from ...nn import NeighborsHead
-from .._training import Batch, Budget, MemberRandom
+from .._training import Batch, MemberRandom
 from ._method import Method
 
 _QUERIES = 128  # rows of a batch that are forecast from all the others
-
-
-@dataclass(frozen=True)
-class _NeighborsBudget(Budget):
-    """Large batches, since a batch's rows are each other's candidates."""
-
-    several_outputs: bool
-
-    def batch_size(self, n_rows: int) -> int:
-        return int(np.clip(n_rows / 4, 512, 2048))
-
-    def streaming_batch_size(self, n_rows: int) -> int:
-        return _QUERIES  # with one pass, every row must be forecast in it
-
-    def n_steps(self, n_rows: int) -> int:
-        return int(np.clip(7 * math.sqrt(n_rows), 100, 2000))
-
-    def head_floats(self, batch_size: int) -> int:
-        return batch_size * (batch_size if self.several_outputs else _QUERIES)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,25 +32,19 @@ class Neighbors(Method):
         return NeighborsHead(n_members, width, generator=generator)
 
     def loss(self, network: nn.Module, batch: Batch, random: MemberRandom) -> Tensor:
-        codes = network(batch.x)
-        queries = slice(_QUERIES)
-        scores = _scores(codes[:, queries], batch.y[:, queries], codes, batch, True)
+        codes, seen = network(batch.x), batch.seen
+        queries = slice(None if seen else _QUERIES)
+        candidates = (network(seen.x), seen) if seen else (codes, batch)
+        scores = _scores(codes[:, queries], batch.y[:, queries], *candidates, not seen)
         return (scores * batch.weight[:, queries]).mean(1)
-
-    def validation_loss(
-        self, network: nn.Module, batch: Batch, seen: Batch, random: MemberRandom
-    ) -> Tensor:
-        scores = _scores(network(batch.x), batch.y, network(seen.x), seen, False)
-        return (scores * batch.weight).mean(1)
 
     def record(self, rows: Rows, streamed: Network | None, seed: int) -> Lookup:
         """Choose the candidates, which have no codes yet."""
-        if streamed and isinstance(before := streamed.head, Lookup):
-            chosen = Candidates.choose(
-                rows, before.candidates, self.max_candidates, seed
-            )
+        before = cast(Lookup, streamed.head) if streamed else None
+        earlier = before.candidates if before else None
+        chosen = Candidates.choose(rows, earlier, self.max_candidates, seed)
+        if before:
             return replace(before, candidates=chosen)
-        chosen = Candidates.choose(rows, None, self.max_candidates, seed)
         return Lookup(candidates=chosen, codes=np.zeros(0))
 
     def trained(
@@ -84,9 +60,15 @@ class Neighbors(Method):
     def row_floats(self) -> int:
         return MAX_ATOMS if self.n_outputs == 1 else JOINT_ATOMS * self.n_outputs
 
-    def budget(self) -> Budget:
-        widths = vars(super().budget())
-        return _NeighborsBudget(**widths, several_outputs=self.n_outputs > 1)
+    def head_floats(self, batch_size: int) -> int:
+        return batch_size * (_QUERIES if self.n_outputs == 1 else batch_size)
+
+    def batch_size(self, n_rows: int, streaming: bool) -> int:
+        # A batch's rows are each other's candidates. One pass must forecast them all.
+        return _QUERIES if streaming else int(np.clip(n_rows / 4, 512, 2048))
+
+    def n_steps(self, n_rows: int) -> int:
+        return int(np.clip(7 * math.sqrt(n_rows), 100, 2000))
 
 
 def _scores(

@@ -1,7 +1,7 @@
 """Networks that turn noise into draws, trained by the CRPS (Kelen et al., 2025)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, cast
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..._encoding import Rows
 from ..._forecast import Network, Sampler
 from ...losses._sampling import sampling_loss
 from ...nn import SamplingHead
-from .._training import Batch, Budget, MemberRandom
+from .._training import Batch, MemberRandom
 from ._method import Method
 
 
@@ -99,7 +99,8 @@ class Sampling(Method):
             even = _even_noise(max(self.n_draws, 16), self.noise_dim, 0)
             noise = self.constant("noise", even, batch.x).expand(len(batch.x), -1, -1)
         draws, weights = network(batch.x, noise)
-        draws = self.clip(draws)
+        if self.bounded:  # so that the masses on the bounds are learned
+            draws = draws.clamp(*self.limits(draws))
         if batch.fields is not None:  # the forecast is censored as the target was
             limits = batch.fields.view(*batch.weight.shape, *[1] * (draws.ndim - 3), 2)
             draws = draws.clamp(limits[..., :1], limits[..., 1:])
@@ -124,9 +125,9 @@ class Sampling(Method):
     def row_floats(self) -> int:
         return self.n_predict_draws * self._floats_per_noise_vector
 
-    def budget(self) -> Budget:
+    def head_floats(self, batch_size: int) -> int:
         widest = max(self._floats_per_noise_vector, *self.sampler_layer_sizes)
-        return replace(super().budget(), head_width=self.n_draws * widest)
+        return batch_size * self.n_draws * widest
 
 
 class WeightedSampling(Sampling):

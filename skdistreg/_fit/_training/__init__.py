@@ -1,12 +1,10 @@
 """The one training loop. It knows networks and losses, but no estimator."""
 
-from ._budget import Budget
 from ._data import Batch, Data, Split
-from ._devices import resolve_device
+from ._devices import borrowed_generators, plain_torch, resolve_device
 from ._loop import History, train
-from ._modes import borrowed_generators, plain_torch
 from ._random import MemberRandom
-from ._schedule import Options
+from ._schedule import Budget, Options
 from ._trainer import Objective, Settings
 from ._workers import Job, load_weights, weights_of
 

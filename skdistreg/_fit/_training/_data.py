@@ -16,6 +16,7 @@ class Batch(NamedTuple):
     """Each member's rows: x (M, B, d), y (M, B, k) and weight (M, B), of n_rows.
 
     ``fields`` (M, B, f) are whatever else the loss needs to know about each row.
+    Held-out rows come with a fixed batch of training rows, ``seen``.
     """
 
     x: Tensor
@@ -23,6 +24,7 @@ class Batch(NamedTuple):
     weight: Tensor
     n_rows: int
     fields: Tensor | None = None
+    seen: "Batch | None" = None
 
 
 @dataclass(frozen=True)

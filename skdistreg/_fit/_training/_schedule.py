@@ -1,15 +1,67 @@
 """From the user's training parameters to the settings of the loop."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import ClassVar
 
+import numpy as np
+
+from ..._checks import MAX_ELEMENTS
+from ..._encoding import Encoding
 from ..._table._folds import FEWEST_ROWS_TO_SPLIT
-from .._allowance import Allowance
-from ._budget import Budget
+from .._progress import Allowance
 from ._trainer import Settings
 
+_MODERATE_STEP = 2**25  # numbers in the largest array of a step, over all members
 _LEAST_PATIENT_STEPS = 180  # a shorter lull is common while a network still learns
 _STREAMING_STEPS = 1600  # the budget on which partial_fit bases warm-up and averaging
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Budget(ABC):
+    """A network's size, and the rules for its automatic batch size and epochs."""
+
+    #: Whether the training loss and the held-out loss are the same measure.
+    losses_compare: ClassVar[bool] = True
+
+    encoding: Encoding
+    n_members: int
+    hidden_layer_sizes: list[int]
+
+    @abstractmethod
+    def row_floats(self) -> int:
+        """Return about how many numbers a member's forecast of one row holds."""
+
+    def head_floats(self, batch_size: int) -> int:
+        """Return the size of the largest array of one member's head and loss."""
+        return batch_size * self.row_floats()
+
+    def batch_size(self, n_rows: int, streaming: bool) -> int:
+        """Return the automatic batch size; ``streaming`` rows get a single pass."""
+        return min(int(np.clip(1.5 * math.sqrt(n_rows), 32, 512)), self.rows_that_fit())
+
+    def n_steps(self, n_rows: int) -> int:
+        """Return the automatic number of steps."""
+        least = np.clip(16 * n_rows, 200, 1800)
+        return int(np.clip(25 * math.sqrt(n_rows), least, 8000))
+
+    def rows_that_fit(self) -> int:
+        """Return how many rows keep a step's arrays to a moderate size."""
+        widest = max(self.head_floats(1), *self.hidden_layer_sizes)
+        return max(32, _MODERATE_STEP // (self.n_members * widest))
+
+    def check_step(self, batch_size: int) -> None:
+        """Refuse a training step that could not be held in memory."""
+        layout = self.encoding.layout
+        width = max([layout.n_continuous + layout.n_plain, *self.hidden_layer_sizes])
+        size = self.n_members * max(self.head_floats(batch_size), batch_size * width)
+        if size > MAX_ELEMENTS // 4:
+            raise ValueError(
+                f"A training step would hold {size:,} numbers, above the limit of "
+                f"{MAX_ELEMENTS // 4:,}. Lower batch_size, or the number of members, "
+                "columns, units, draws, heads or components."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +95,7 @@ class Options:
     def settings(self, budget: Budget, n_rows: int, streaming: bool) -> Settings:
         """Return how to train on ``n_rows`` rows per member; one epoch if streaming."""
         full_batch = self.solver == "lbfgs"
-        automatic = budget.streaming_batch_size if streaming else budget.batch_size
-        batch_size = self.batch_size or automatic(n_rows)
+        batch_size = self.batch_size or budget.batch_size(n_rows, streaming)
         batch_size = n_rows if full_batch else min(batch_size, n_rows)
         budget.check_step(batch_size)
         batches = math.ceil(n_rows / batch_size)

@@ -1,38 +1,27 @@
 """Training steps, their learning rates, weight averaging and validation."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
-from .._allowance import Allowance
+from .._progress import Allowance
 from ._data import Batch, DeviceData, Split
 from ._optimizers import OPTIMIZERS, FlatWeights
-from ._random import MemberRandom, StepRandom
+from ._random import MemberRandom
 from ._replay import Replay, can_record
 
-_VALIDATION_FLOATS = 2**22  # of a member's chunk, made dense
 _LANDING = 0.3  # the last share of a limited time, over which the rate falls to 0
 
-
-class Objective(Protocol):
-    """What the loop minimises. Both methods return one value per member, (M,).
-
-    Members that train jointly count as one here, and share their batches.
-    """
-
-    def loss(self, network: nn.Module, batch: Batch, random: MemberRandom) -> Tensor:
-        """Return the weighted mean loss of a training batch."""
-
-    def validation_loss(
-        self, network: nn.Module, batch: Batch, seen: Batch, random: MemberRandom
-    ) -> Tensor:
-        """Return that of held-out rows, given a fixed batch of training rows."""
+#: Returns each member's weighted mean loss, (M,). Members that train jointly count as
+#: one here, and share their batches.
+Objective = Callable[[nn.Module, Batch, MemberRandom], Tensor]
+# The most input values of one member's held-out rows to make dense at once.
+_VALIDATION_FLOATS = 2**22
 
 
 @dataclass(frozen=True)
@@ -80,7 +69,7 @@ class Trainer:
             self.held_out_data = DeviceData(split.held_out_data, device, dtype)
         self.rows = torch.tensor(split.train, device=device)
         self.held_out = torch.tensor(split.held_out, device=device)
-        self.random = StepRandom(seeds, device)
+        self.random = MemberRandom(seeds, device)
         self._bind_weights()
         self.batches = math.ceil(self.rows.shape[1] / settings.batch_size)
         self.count, self.replay = 0, Replay()
@@ -111,7 +100,8 @@ class Trainer:
             tensor.copy_(old[members])
         self.rows, self.held_out = self.rows[members], self.held_out[members]
         self.seeds = [self.seeds[member] for member in members]
-        self.random.keep(members)
+        self.random.generators = [self.random.generators[member] for member in members]
+        self.random.forget()
         self.replay.release()
 
     def epoch(self) -> Tensor:
@@ -137,11 +127,9 @@ class Trainer:
         Every step does the same operations on tensors of the same shapes.
         """
         batch, (rate, correction, share) = self.data.batch(rows), pace.unbind()
-        self.random.rewind()
+        self.random.n_read = 0
         losses = self.optimizer.step(
-            lambda: self.objective.loss(self.network, batch, self.random),
-            rate,
-            correction,
+            lambda: self.objective(self.network, batch, self.random), rate, correction
         )
         self.average.lerp_(self.weights.values, share)
         return losses
@@ -182,10 +170,10 @@ class Trainer:
         """Return each member's held-out loss, with the same noise at every call."""
         random = MemberRandom(self.seeds, self.random.device)
         seen = self.data.batch(self.rows[:, : self.settings.batch_size])
-        size = max(_VALIDATION_FLOATS // seen.x.shape[-1], 1)
-        chunks = self.held_out.split(min(size, self.settings.validation_rows), dim=1)
         sums = []
-        for batch in map(self.held_out_data.batch, chunks):
-            loss = self.objective.validation_loss(self.network, batch, seen, random)
-            sums.append(loss * batch.weight.shape[1])
+        size = max(_VALIDATION_FLOATS // seen.x.shape[-1], 1)
+        for rows in self.held_out.split(min(size, self.settings.validation_rows), 1):
+            batch = self.held_out_data.batch(rows)._replace(seen=seen)
+            sums.append(self.objective(self.network, batch, random) * rows.shape[1])
+            random.forget()
         return sum(sums) / self.held_out_data.weight[self.held_out].sum(1)

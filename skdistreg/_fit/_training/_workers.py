@@ -15,8 +15,8 @@ from ..._forecast import Weights
 from ..._threads import callers_threads, one_thread
 from .._progress import OptimizerState
 from ._data import Index, Split
+from ._devices import borrowed_generators, plain_torch
 from ._loop import History, train
-from ._modes import borrowed_generators, plain_torch
 from ._trainer import Objective, Settings
 
 
