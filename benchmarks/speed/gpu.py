@@ -2,10 +2,10 @@
 
     python -m benchmarks.speed.gpu
 
-Every estimator is fitted with its defaults on 20 simulated columns, at 1,000, 50,000
-and a million rows. It then forecasts 9 quantiles of 20,000 new rows. Times are seconds
-on the clock. Results are appended to results/gpu.csv, and are not computed again unless
-``--again`` is given.
+Each estimator that trains networks is fitted with its defaults on 20 simulated columns,
+at 1,000 and 50,000 rows. It then forecasts 9 quantiles of 20,000 new rows.
+Times are seconds on the clock. Results are appended to results/gpu.csv, and are not
+computed again unless ``--again`` is given.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from benchmarks.common.store import Ledger
 
 RESULTS = Path(__file__).parents[1] / "results" / "gpu.csv"
 FIGURES = ["fit_seconds", "predict_seconds", "crps"]
+METHODS = [name for name in ESTIMATORS if name not in ("kernel", "additive", "pooled")]
 
 
 def measure(method: str, n_rows: int, n_test: int, device: str) -> dict[str, float]:
@@ -54,8 +55,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     add = parser.add_argument
     add("--device", default="cuda", help="the torch device to compare with the CPU")
-    add("--methods", nargs="+", choices=list(ESTIMATORS), default=list(ESTIMATORS))
-    add("--rows", nargs="+", type=int, default=[1000, 50_000, 1_000_000])
+    add("--methods", nargs="+", choices=METHODS, default=METHODS)
+    add("--rows", nargs="+", type=int, default=[1000, 50_000])
     add("--test-rows", type=int, default=20_000)
     add("--results", type=Path, default=RESULTS)
     add("--again", action="store_true", help="replace results that are recorded")
