@@ -48,7 +48,7 @@ class Budget(ABC):
 
     def rows_that_fit(self) -> int:
         """Return how many rows keep a step's arrays to a moderate size."""
-        widest = max(self.head_floats(1), *self.hidden_layer_sizes)
+        widest = max([self.head_floats(1), *self.hidden_layer_sizes])
         return max(32, _MODERATE_STEP // (self.n_members * widest))
 
     def check_step(self, batch_size: int) -> None:
